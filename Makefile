@@ -20,6 +20,7 @@ lint: .venv/.development check-stubs
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BUF) lint protos
+	for release in tests/released/*/protos; do $(BUF) breaking protos --against $$release || exit; done
 
 format: .venv/.development
 	$(BIN)/ruff format .
