@@ -12,7 +12,7 @@ test: .venv/.development
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 bench: .venv/.development .tools/mlserver/.installed
-	$(BIN)/python -m loadtests.bench $(ARGS)
+	$(BIN)/python -m loadtests.benchmarks.bench $(ARGS)
 
 lint: .venv/.development check-stubs
 	$(BIN)/ruff check .

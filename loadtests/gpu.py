@@ -16,14 +16,14 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "service"))
 
-from loadtests import networks
-from loadtests.figures import Figure, median_seconds, number, ratio, report
-from loadtests.float64_loop import Float64Loop
-from riskline.arrays import Float32s
-from riskline.errors import InvalidInputError, RisklineError
-from riskline.scoring.engines.base import Device, Engine, Runtime
-from riskline.scoring.engines.choice import open_engines
-from riskline.scoring.uncertainty import summarise
+from loadtests.plumbing import networks
+from loadtests.plumbing.figures import Figure, median_seconds, number, ratio, report
+from loadtests.plumbing.float64_loop import Float64Loop
+from riskline.domain.arrays import Float32s
+from riskline.domain.errors import InvalidInputError, RisklineError
+from riskline.engines.base import Device, Engine, Runtime
+from riskline.engines.choice import open_engines
+from riskline.engines.uncertainty import summarise
 
 _FILES = ("manifest.json", "reference.json", "sweep.onnx", "reasons.onnx", "weights.safetensors")
 # On both sides of the sizes at which an engine tiles or pads.
@@ -55,7 +55,7 @@ def speed(
         "all swept": partial(engine.run, rows),
     }
     if _torch_runs_on(engine.device):
-        from loadtests.paper_loop import PaperLoop
+        from loadtests.plumbing.paper_loop import PaperLoop
 
         work["loop"] = partial(PaperLoop(files, engine.device.value, threads=1), rows)
     took = median_seconds(work, rounds)

@@ -10,17 +10,17 @@ from typing import Annotated, Any
 
 import typer
 
-from loadtests import command, metrics, results, rows, traffic
-from loadtests.channel import Endpoint, tls_context
-from loadtests.figures import Figure, report
-from loadtests.generator import MOST_CALLS, Load, Result, offer
-from loadtests.traffic import Traffic
-from riskline import limits
+from loadtests.plumbing import command, metrics, results, rows, traffic
+from loadtests.plumbing.channel import Endpoint, tls_context
+from loadtests.plumbing.figures import Figure, report
+from loadtests.plumbing.generator import MOST_CALLS, Load, Result, offer
+from loadtests.plumbing.traffic import Traffic
 from riskline.cli import terminal
 from riskline.cli.options import DecimalOption
 from riskline.cli.remote import Remote
 from riskline.client import Model
-from riskline.errors import InvalidInputError
+from riskline.domain import limits
+from riskline.domain.errors import InvalidInputError
 from riskline.files.decimal_mark import DecimalMark
 
 _MOST_SECONDS, _MOST_RATE = 3600, 10**6

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from loadtests import command, memory, results, rows, servers, traffic
-from loadtests.command import Network
-from loadtests.figures import Figure, report
-from loadtests.generator import Load, Result
+from loadtests.plumbing import command, memory, results, rows, servers, traffic
+from loadtests.plumbing.command import Network
+from loadtests.plumbing.figures import Figure, report
+from loadtests.plumbing.generator import Load, Result
 from riskline.bundle import folder
 from riskline.cli import terminal
 

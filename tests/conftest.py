@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.postgresql import Postgresql, programs
+from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -72,3 +73,15 @@ def new_database(request, tmp_path_factory):
 @pytest.fixture
 def database_url(new_database):
     return new_database()
+
+
+@pytest.fixture(scope="module")
+def server(new_database):
+    """Shared by a module's tests, which keep apart by using fresh ids."""
+    with Server(new_database()) as running:
+        yield running
+
+
+@pytest.fixture
+def client(server):
+    return server.client

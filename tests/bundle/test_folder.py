@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from riskline.bundle import folder, shipped
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 from tests.support import accounts
 from tests.support.server import refusal, riskline
 

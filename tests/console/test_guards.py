@@ -9,9 +9,9 @@ from urllib.parse import urlencode
 import pytest
 from starlette.routing import Route
 
-from riskline.api.http import HttpServer
+from riskline.api.http.server import HttpServer
 from riskline.store import keys as stored_keys
-from riskline.store.database import Database
+from riskline.store.backends.database import Database
 from tests.support.casework import history, make_keys, open_case
 from tests.support.server import Server, eventually
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import ks_2samp
 
-from riskline.api.exposition import MOST_DRIFTED_FEATURES, Exposition
+from riskline.api.http.exposition import MOST_DRIFTED_FEATURES, Exposition
 from riskline.bundle.manifest import OnlineReference, Reference
 from riskline.telemetry.drift import FEWEST_ROWS, IDLE_SECONDS, Drift, Window, distance
 from riskline.telemetry.metrics import Metrics

@@ -9,7 +9,7 @@ import pytest
 import typer
 import yaml
 
-from riskline.api.grpc_server import DRAIN_SECONDS
+from riskline.api.grpc.server import DRAIN_SECONDS
 from riskline.cli.app import app
 from tests.conftest import ROOT
 from tests.deploy.support import (

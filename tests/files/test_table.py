@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from riskline.bundle.schema import Feature
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.table import Table
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from riskline.bundle import folder
-from riskline.scoring.engines.base import Device
-from riskline.scoring.graph_model import GraphModel
+from riskline.engines.base import Device
+from riskline.models.graph_model import GraphModel
 from riskline.training.graphs.reading import read_elliptic
 from tests.graphs.support import graph_bundle, sample_graph
 from tests.support.server import Server

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from riskline.scoring.cones import walk
+from riskline.graphs.cones import walk
 
 
 def ancestry(parents, target, hops=6, max_nodes=100):

@@ -2,9 +2,9 @@ import zipfile
 
 import pytest
 
-from riskline import limits
 from riskline.bundle.schema import Feature, Schema
-from riskline.errors import InvalidInputError
+from riskline.domain import limits
+from riskline.domain.errors import InvalidInputError
 from riskline.files.graphs import read_graph
 
 SCHEMA = Schema(features=(Feature(name="fee"), Feature(name="size")))

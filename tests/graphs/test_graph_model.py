@@ -4,13 +4,13 @@ import sys
 import numpy as np
 import pytest
 
-from riskline import limits
-from riskline.errors import InvalidInputError
-from riskline.records import Cause, Route, Thresholds
-from riskline.scoring.cones import Cone
-from riskline.scoring.engines.base import Device, Runtime
-from riskline.scoring.graph_model import GraphModel, open_model
-from riskline.scoring.model import Model
+from riskline.domain import limits
+from riskline.domain.decisions import Cause, Route, Thresholds
+from riskline.domain.errors import InvalidInputError
+from riskline.engines.base import Device, Runtime
+from riskline.graphs.cones import Cone
+from riskline.models.graph_model import GraphModel, open_model
+from riskline.models.model import Model
 from tests.graphs.served import numbers
 from tests.graphs.support import graph_bundle
 

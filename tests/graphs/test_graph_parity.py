@@ -5,15 +5,15 @@ import onnx
 import pytest
 import torch
 
+from riskline.engines.adjacency import distinct
+from riskline.engines.base import Device, Runtime
+from riskline.engines.graph_engine import GraphEngine
+from riskline.engines.torch_engine import TorchSession
+from riskline.models.graph_model import GraphModel
 from riskline.networks.graph_attribution import GraphAttribution
 from riskline.networks.graph_sweep import GraphSweep
-from riskline.scoring.engines.adjacency import distinct
-from riskline.scoring.engines.base import Device, Runtime
-from riskline.scoring.engines.graph_engine import GraphEngine
-from riskline.scoring.engines.torch_engine import TorchSession
-from riskline.scoring.graph_model import GraphModel
+from riskline.studies.elliptic_tables import ABLATIONS
 from riskline.training.graphs.fitting import fit_graph
-from riskline.training.graphs.study import ABLATIONS
 from riskline.training.graphs.temporal_gcn import edge_index
 from riskline.training.pipeline import repeatable
 from tests.graphs.reference import Reference, agreement

@@ -3,7 +3,6 @@ import csv
 import numpy as np
 import pytest
 
-from riskline import limits
 from riskline.bundle import shipped
 from riskline.client import (
     GraphMode,
@@ -12,6 +11,7 @@ from riskline.client import (
     Route,
     Transaction,
 )
+from riskline.domain import limits
 from riskline.files.graphs import read_graph
 from riskline.training.graphs.demo import write_graph
 from tests.graphs.served import assert_same, whole

@@ -7,12 +7,13 @@ import pytest
 import torch
 
 from riskline.bundle import folder
-from riskline.errors import InvalidInputError
+from riskline.domain.decisions import Route
+from riskline.domain.errors import InvalidInputError
 from riskline.files import elliptic
 from riskline.files.graphs import read_graph
-from riskline.records import Route
-from riskline.scoring.graph_model import GraphModel
-from riskline.training.graphs import demo, study
+from riskline.models.graph_model import GraphModel
+from riskline.studies import elliptic_tables
+from riskline.training.graphs import demo
 from riskline.training.graphs.fitting import fit_graph
 from riskline.training.graphs.generated import NOTICE, generated_graph
 from riskline.training.graphs.reading import read_elliptic, read_labelled_graph
@@ -193,8 +194,10 @@ def test_the_study_scores_each_classifier_on_the_papers_test_steps():
         "graph": load_recipe("elliptic-temporal-gcn", quick),
         "mlp": load_recipe("elliptic-mlp"),
     }
-    found = dict(study.classify(graph, networks, study.study_split(graph, 0), 0, silent))
-    assert list(found) == ["graph", "mlp", study.FOREST, study.FOREST_ALL]
+    found = dict(
+        elliptic_tables.classify(graph, networks, elliptic_tables.study_split(graph, 0), 0, silent)
+    )
+    assert list(found) == ["graph", "mlp", elliptic_tables.FOREST, elliptic_tables.FOREST_ALL]
     for predictions in found.values():
         assert set(predictions.steps) == set(range(35, 50))
         assert predictions.f1() > 0.9
@@ -202,5 +205,5 @@ def test_the_study_scores_each_classifier_on_the_papers_test_steps():
 
 def test_f1_is_counted_for_each_time_step():
     labels, predicted = np.array([[1, 1, 0, 1, 0], [1, 0, 0, 0, 0]], bool)
-    predictions = study.Predictions(labels, predicted, np.array([1, 1, 1, 2, 3]))
+    predictions = elliptic_tables.Predictions(labels, predicted, np.array([1, 1, 1, 2, 3]))
     assert [predictions.f1(step) for step in (None, 1, 2, 3)] == [0.5, 2 / 3, 0, None]

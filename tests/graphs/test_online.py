@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from riskline import limits
 from riskline.bundle import folder
-from riskline.casework import DAY
 from riskline.client import GraphMode, InvalidInputError, NotFoundError, Route
+from riskline.domain import limits
+from riskline.domain.cases import DAY
 from riskline.store import ids
 from riskline.v1.scoring_pb2 import ScoreStreamRequest
 from tests.graphs.reference import Reference

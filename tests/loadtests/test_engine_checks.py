@@ -7,12 +7,12 @@ import numpy as np
 import onnx
 import pytest
 
-from loadtests import networks, paper_network
-from loadtests.figures import Figure
-from loadtests.float64_loop import Float64Loop
-from loadtests.paper_loop import PaperLoop
+from loadtests.plumbing import networks, paper_network
+from loadtests.plumbing.figures import Figure
+from loadtests.plumbing.float64_loop import Float64Loop
+from loadtests.plumbing.paper_loop import PaperLoop
 from riskline.bundle import folder
-from riskline.scoring.model import Model
+from riskline.models.model import Model
 from tests.support.autograd_loop import slow_sweep
 
 NOT_ON_A_BARE_MACHINE = ["pydantic", "grpc", "google", "typer", "safetensors", "onnx", "psutil"]
@@ -83,7 +83,7 @@ def test_the_committed_paper_network_has_todays_sweep():
         [node.op_type for node in onnx.load_from_string(bundle.files[folder.SWEEP]).graph.node]
         for bundle in (folder.load(networks.PAPER), paper_network.build())
     )
-    assert committed == fresh, "run python -m loadtests.paper_network"
+    assert committed == fresh, "run python -m loadtests.plumbing.paper_network"
 
 
 @pytest.mark.parametrize(("value", "missed"), [(1, True), (2, False), (4, True), (np.nan, True)])

@@ -8,12 +8,12 @@ import grpc
 import numpy as np
 import pytest
 
-from loadtests import generator, traffic
-from loadtests.channel import Endpoint
-from loadtests.generator import Load, offer
-from riskline import limits
+from loadtests.plumbing import generator, traffic
+from loadtests.plumbing.channel import Endpoint
+from loadtests.plumbing.generator import Load, offer
 from riskline.client import Model, pack
-from riskline.errors import InvalidInputError
+from riskline.domain import limits
+from riskline.domain.errors import InvalidInputError
 from riskline.v1.scoring_pb2 import ScoreRequest, ScoreStreamResponse
 
 ROWS = np.random.default_rng(0).standard_normal((6, 165), np.float32)

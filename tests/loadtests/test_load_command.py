@@ -6,12 +6,12 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from loadtests import networks
-from riskline.access import create_key
+from loadtests.plumbing import networks
+from riskline.access.keyring import create_key
 from riskline.bundle import folder, shipped
 from riskline.client import Client, Tls
-from riskline.roles import Role
-from riskline.store.database import Database
+from riskline.domain.roles import Role
+from riskline.store.backends.database import Database
 from tests.graphs.support import FEATURES, graph_bundle
 from tests.support.server import Server, refusal, riskline
 

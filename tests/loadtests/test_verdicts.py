@@ -7,8 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from loadtests import bench, networks, overload, results, soak
-from loadtests.generator import Result
+from loadtests import overload, soak
+from loadtests.benchmarks import bench
+from loadtests.plumbing import networks, results
+from loadtests.plumbing.generator import Result
 from tests.support.server import riskline
 
 FLAT, LEAKING = [200.0] * 100, np.linspace(200, 300, 100).tolist()

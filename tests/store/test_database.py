@@ -7,10 +7,11 @@ from alembic.migration import MigrationContext
 from hypothesis import given
 from hypothesis import strategies as st
 
-from riskline.casework import Event, EventKind
-from riskline.errors import InvalidInputError, UnavailableError
-from riskline.store import events, ids, tables
-from riskline.store.database import Database
+from riskline.domain.cases import Event, EventKind
+from riskline.domain.errors import InvalidInputError, UnavailableError
+from riskline.store import ids, tables
+from riskline.store.backends.database import Database
+from riskline.store.log import events
 from tests.support.stored import store_call
 
 

@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 
 from riskline.client import Verdict
-from riskline.records import GraphMode, Lineage
-from riskline.store import decisions, retention
-from riskline.store.database import Database
+from riskline.domain.decisions import GraphMode, Lineage
+from riskline.store.backends.database import Database
+from riskline.store.log import decisions, retention
 from tests.support.accounts import transaction
 from tests.support.casework import open_case
 from tests.support.load import Load

@@ -2,10 +2,10 @@
 
 from contextlib import closing
 
-from riskline.access import create_key
+from riskline.access.keyring import create_key
 from riskline.client import EventKind
-from riskline.roles import Role
-from riskline.store.database import Database
+from riskline.domain.roles import Role
+from riskline.store.backends.database import Database
 from tests.support.accounts import REVIEW, transaction
 
 

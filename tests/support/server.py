@@ -13,8 +13,8 @@ from contextlib import ExitStack
 import grpc
 from prometheus_client.parser import text_string_to_metric_families
 
-from riskline import limits
 from riskline.client import Client
+from riskline.domain import limits
 
 RISKLINE = (sys.executable, "-m", "riskline")
 PATIENCE = 90

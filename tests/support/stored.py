@@ -2,9 +2,17 @@
 
 import numpy as np
 
-from riskline.casework import DAY, ReviewPolicy
-from riskline.records import Provenance, Route, Score, ScoreRequest, Thresholds, Transaction
-from riskline.store import decision_log, ids
+from riskline.domain.cases import DAY, ReviewPolicy
+from riskline.domain.decisions import (
+    Provenance,
+    Route,
+    Score,
+    ScoreRequest,
+    Thresholds,
+    Transaction,
+)
+from riskline.store import ids
+from riskline.store.log import decision_log
 from tests.support.accounts import fresh_id
 
 

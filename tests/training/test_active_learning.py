@@ -6,20 +6,20 @@ import pytest
 import torch
 from scipy.special import logit
 
-from riskline.errors import InvalidInputError
-from riskline.training import pipeline
-from riskline.training.active import results
-from riskline.training.active.graph_learner import GraphLearner
-from riskline.training.active.journal import Round
-from riskline.training.active.learners import TableLearner
-from riskline.training.active.simulation import Plan, Study, simulate
-from riskline.training.active.strategies import (
+from riskline.domain.errors import InvalidInputError
+from riskline.studies.active import results
+from riskline.studies.active.graph_learner import GraphLearner
+from riskline.studies.active.journal import Round
+from riskline.studies.active.learners import TableLearner
+from riskline.studies.active.simulation import Plan, Study, simulate
+from riskline.studies.active.strategies import (
     Acquisition,
     Sampler,
     highest,
     informativeness,
     strategies,
 )
+from riskline.training import pipeline
 from riskline.training.graphs.generated import generated_graph
 from riskline.training.graphs.splits import split_graph
 from riskline.training.recipe import load_recipe

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 import torch
 
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
+from riskline.evaluation.report.curves import scaled
 from riskline.networks.network import Network
+from riskline.studies.comparison import duq, ethereum
+from riskline.studies.comparison.baselines import dropout_margins
+from riskline.studies.comparison.methods import compare
+from riskline.studies.comparison.toy import toy
 from riskline.training import measures, preparation
-from riskline.training.comparison import duq, ethereum
-from riskline.training.comparison.baselines import dropout_margins
-from riskline.training.comparison.methods import compare
-from riskline.training.comparison.toy import toy
 from riskline.training.progress import silent
 from riskline.training.recipe import load_recipe
-from riskline.training.report.curves import scaled
 from riskline.training.splits import split_rows
 from tests.training.support import columns, generated, riskline, tiny_recipe, write_csv
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from riskline.errors import InvalidInputError
-from riskline.records import Thresholds
-from riskline.scoring import policy
-from riskline.scoring.model import Model
-from riskline.scoring.uncertainty import Estimate
+from riskline.domain.decisions import Thresholds
+from riskline.domain.errors import InvalidInputError
+from riskline.engines.uncertainty import Estimate
+from riskline.models.model import Model
+from riskline.routing import model_rules
 from riskline.training import error_bound, pipeline
 from riskline.training.error_bound import Sample, least_review
 from riskline.training.splits import split_rows
@@ -75,6 +75,6 @@ def test_a_bounded_bundle_keeps_its_promise_on_fresh_rows(monkeypatch):
     fresh = generated(50_000, seed=1)
     estimate, outcomes = Model(bundle).assess(fresh.features)
     wrong = (estimate.probability >= bundle.manifest.thresholds.flag_probability) != fresh.labels
-    automatic = ~policy.reviewed(outcomes)
+    automatic = ~model_rules.reviewed(outcomes)
     assert wrong[automatic].mean() <= 0.025 < wrong.mean()
     assert automatic.mean() > 0.6

@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 import pytest
 
 from riskline.bundle import folder, shipped
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
+from riskline.evaluation.report import intervals
 from riskline.training.from_files import held_out_rows, train_from_file
 from riskline.training.measures import FIGURES, METHODS, written
 from riskline.training.progress import silent
-from riskline.training.report import intervals
 from riskline.training.splits import SplitChoice
 from tests.training.support import columns, riskline, tiny_recipe, write_csv, write_graph
 

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from riskline.evaluation.report import curves
+from riskline.evaluation.report.intervals import interval, resamples
 from riskline.training import measures
 from riskline.training.measures import Judged, Ranking, Tally, by_confidence, figures
-from riskline.training.report import curves
-from riskline.training.report.intervals import interval, resamples
 
 # Row 2 is a missed illicit and row 3 a false alarm.
 LABELS = np.array([1, 1, 1, 0, 0, 0, 0, 0, 0, 0], bool)

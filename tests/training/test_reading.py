@@ -3,7 +3,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 from riskline.training.dataset import read_dataset
 from riskline.training.from_files import train_from_file
 from riskline.training.leaks import leak_warnings

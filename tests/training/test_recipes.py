@@ -1,7 +1,7 @@
 import pytest
 
 from riskline.bundle import shipped
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 from riskline.training.recipe import Recipe, load_recipe
 
 

@@ -7,8 +7,9 @@ import pytest
 
 from riskline.bundle import folder
 from riskline.client import Transaction, Verdict
-from riskline.errors import InvalidInputError
-from riskline.training import pipeline, retraining
+from riskline.domain.errors import InvalidInputError
+from riskline.evaluation import retraining
+from riskline.training import pipeline
 from riskline.training.card import card_text
 from riskline.training.dataset import read_dataset
 from riskline.training.from_files import held_out_rows, train_from_file

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
-from riskline.records import Cause, Route
-from riskline.scoring.model import Model
+from riskline.domain.decisions import Cause, Route
+from riskline.models.model import Model
 
 
 @pytest.fixture(scope="module")

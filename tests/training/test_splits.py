@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 from riskline.training.splits import SplitChoice, split_choice, split_rows
 from tests.training.support import generated, write_csv
 

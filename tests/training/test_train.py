@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from riskline.errors import InvalidInputError
-from riskline.records import Route
-from riskline.scoring.model import Model
+from riskline.domain.decisions import Route
+from riskline.domain.errors import InvalidInputError
+from riskline.models.model import Model
 from riskline.training import measures, pipeline, tuning
 from riskline.training.progress import silent
 from riskline.training.recipe import load_recipe

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, logit
 
+from riskline.engines.uncertainty import Estimate
 from riskline.networks.network import Network
-from riskline.scoring import policy
-from riskline.scoring.uncertainty import Estimate
+from riskline.routing import model_rules
 from riskline.training import preparation, tuning
 from riskline.training.recipe import FeatureFilter
 from tests.training.support import generated
@@ -22,7 +22,7 @@ def scores(rows, seed=0):
 
 
 def reviewed(swept, far, thresholds):
-    return policy.reviewed(policy.decide(swept, far, thresholds))
+    return model_rules.reviewed(model_rules.decide(swept, far, thresholds))
 
 
 @given(st.integers(5, 60), st.sampled_from([0.25, 0.5, 1.0]), st.integers(0, 99))

@@ -1,1 +1,1 @@
-"""Private: the gRPC and HTTP fronts."""
+"""Private: the service's operations, and the fronts that offer them."""

@@ -13,11 +13,11 @@ from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
-from riskline import limits
-from riskline.access import Keyring
-from riskline.errors import UnauthenticatedError
-from riskline.roles import Caller, Role
-from riskline.statuses import CODES
+from riskline.access.keyring import Keyring
+from riskline.domain import limits
+from riskline.domain.errors import UnauthenticatedError
+from riskline.domain.roles import Caller, Role
+from riskline.domain.statuses import CODES
 from riskline.telemetry.metrics import Metrics
 
 _log = logging.getLogger(__name__)

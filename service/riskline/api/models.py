@@ -3,16 +3,16 @@
 import asyncio
 from collections.abc import Iterator
 
-from riskline import limits
 from riskline.api import replies
 from riskline.api.calls import Gate, Servicer, unary
 from riskline.api.paging import read_page
 from riskline.api.parts import Parts
 from riskline.bundle.folder import CARD
-from riskline.roles import Caller, Role
-from riskline.scoring.graph_model import GraphModel
-from riskline.scoring.opener import AnyModel
-from riskline.scoring.rollout import Rollout
+from riskline.domain import limits
+from riskline.domain.roles import Caller, Role
+from riskline.models.graph_model import GraphModel
+from riskline.models.opener import AnyModel
+from riskline.models.rollout import Rollout
 from riskline.store import bundles, deployments
 from riskline.v1 import decision_pb2
 from riskline.v1 import models_pb2 as pb

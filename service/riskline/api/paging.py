@@ -8,8 +8,8 @@ from typing import Protocol, TypeVar
 
 from google.protobuf.message import Message
 
-from riskline import limits
-from riskline.errors import InvalidInputError
+from riskline.domain import limits
+from riskline.domain.errors import InvalidInputError
 
 _DEFAULT_PAGE_SIZE = 100
 _PAGE_BYTES = limits.MESSAGE_BYTES // 4

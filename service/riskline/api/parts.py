@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from riskline.access import Keyring
+from riskline.access.keyring import Keyring
+from riskline.models.registry import Registry
 from riskline.review import overview
 from riskline.review.desk import ReviewDesk
-from riskline.scoring.registry import Registry
 from riskline.scoring.scorer import Scorer
-from riskline.store.database import Database
+from riskline.store.backends.database import Database
 from riskline.telemetry.metrics import Metrics
 
 

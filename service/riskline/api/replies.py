@@ -6,8 +6,8 @@ from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from riskline.casework import Case, Event
-from riskline.records import Cause, Decision, Inputs, Provenance, Route
+from riskline.domain.cases import Case, Event
+from riskline.domain.decisions import Cause, Decision, Inputs, Provenance, Route
 from riskline.store import ids
 from riskline.v1 import case_pb2, decision_pb2
 

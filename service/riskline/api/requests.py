@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 from google.protobuf.message import Message
 
-from riskline import limits
-from riskline.arrays import Float32s, Indices
 from riskline.bundle.schema import Schema, unusable
-from riskline.errors import InvalidInputError, quoted
-from riskline.records import ScoreRequest, Transaction
+from riskline.domain import limits
+from riskline.domain.arrays import Float32s, Indices
+from riskline.domain.decisions import ScoreRequest, Transaction
+from riskline.domain.errors import InvalidInputError, quoted
 from riskline.v1 import decision_pb2, scoring_pb2
 
 ScoreMessage = scoring_pb2.ScoreRequest | scoring_pb2.ScoreStreamRequest

@@ -4,19 +4,19 @@ import asyncio
 from collections.abc import Iterator
 from typing import Any
 
-from riskline import limits
 from riskline.api import replies
 from riskline.api.calls import Context, Gate, Servicer, streaming, unary
+from riskline.api.grpc.streams import OrderedStreams
 from riskline.api.paging import read_page
 from riskline.api.parts import Parts
 from riskline.api.requests import read_choice
-from riskline.api.streams import OrderedStreams
 from riskline.api.watch import position_of, watch
-from riskline.casework import CaseFilter, CaseState, Command, Order, Priority, Verdict
-from riskline.errors import ConflictError
+from riskline.domain import limits
+from riskline.domain.cases import CaseFilter, CaseState, Command, Order, Priority, Verdict
+from riskline.domain.errors import ConflictError
+from riskline.domain.roles import Caller, Role
 from riskline.review import evidence, rules
 from riskline.review.overview import Rate
-from riskline.roles import Caller, Role
 from riskline.v1 import case_pb2
 from riskline.v1 import review_pb2 as pb
 

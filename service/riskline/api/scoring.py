@@ -5,18 +5,18 @@ from collections.abc import AsyncIterator, Iterator
 
 import grpc
 
-from riskline import limits
 from riskline.api import replies, requests
 from riskline.api.calls import Context, Gate, Servicer, describe, streaming, unary
+from riskline.api.grpc.streams import OrderedStreams
 from riskline.api.paging import read_page
 from riskline.api.parts import Parts
-from riskline.api.streams import OrderedStreams
-from riskline.errors import InvalidInputError
-from riskline.records import Decision, Route
-from riskline.roles import Caller, Role
-from riskline.scoring import replay
+from riskline.domain import limits
+from riskline.domain.decisions import Decision, Route
+from riskline.domain.errors import InvalidInputError
+from riskline.domain.roles import Caller, Role
+from riskline.models import replay
 from riskline.scoring.admission import Admission
-from riskline.store import decisions
+from riskline.store.log import decisions
 from riskline.v1 import decision_pb2
 from riskline.v1 import scoring_pb2 as pb
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from riskline.casework import ReviewPolicy
-from riskline.scoring.engines.base import Device, Runtime
+from riskline.domain.cases import ReviewPolicy
+from riskline.engines.base import Device, Runtime
 from riskline.telemetry.logs import LogFormat
 
 

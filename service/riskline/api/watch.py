@@ -4,12 +4,12 @@ import asyncio
 import re
 from collections.abc import AsyncIterator
 
-from riskline.api.streams import OrderedStreams
-from riskline.casework import Event
-from riskline.errors import ConflictError, InvalidInputError, UnavailableError
-from riskline.roles import Caller, Role
-from riskline.store import events
-from riskline.store.database import Database
+from riskline.api.grpc.streams import OrderedStreams
+from riskline.domain.cases import Event
+from riskline.domain.errors import ConflictError, InvalidInputError, UnavailableError
+from riskline.domain.roles import Caller, Role
+from riskline.store.backends.database import Database
+from riskline.store.log import events
 
 # Other replicas write too, so the store is the only place to learn of an event.
 _POLL_SECONDS = 0.1

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from riskline.bundle.manifest import FORMAT_VERSION, Manifest, Reference
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 
 MANIFEST = "manifest.json"
 SWEEP = "sweep.onnx"

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, JsonValue, PositiveFloat, model_validator
 
 from riskline.bundle.schema import Frozen, Schema
-from riskline.records import Thresholds
+from riskline.domain.decisions import Thresholds
 
 FORMAT_VERSION = 1
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from riskline import limits
+from riskline.domain import limits
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 

@@ -23,7 +23,7 @@ from riskline.cli import (
     store,
     train,
 )
-from riskline.errors import RisklineError
+from riskline.domain.errors import RisklineError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve.serve)

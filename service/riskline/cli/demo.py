@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 import typer
 
-from riskline.arrays import Float64s
 from riskline.bundle import shipped
 from riskline.cli.remote import Remote, with_remote
+from riskline.domain.arrays import Float64s
 from riskline.v1.decision_pb2 import Route, Transaction
 
 if TYPE_CHECKING:

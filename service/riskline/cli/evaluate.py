@@ -9,7 +9,7 @@ import typer
 from riskline.cli import terminal
 from riskline.cli.options import DecimalOption, JsonOption, SplitOption, SplitsOption
 from riskline.cli.train import require_extra
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 
 Column = Annotated[
     str | None, typer.Option(metavar="NAME", help="Default: the one used in training.")
@@ -51,9 +51,9 @@ def evaluate(
 
     bundle = folder.load(model)
 
+    from riskline.evaluation.report.evidence import gather
     from riskline.training.from_files import held_out_rows
     from riskline.training.recipe import Recipe
-    from riskline.training.report.evidence import gather
     from riskline.training.splits import split_choice
 
     columns = {
@@ -67,14 +67,14 @@ def evaluate(
         rest = split_choice(splits, split), columns, decimal
         recipe = Recipe.model_validate(bundle.manifest.training["recipe"])
         if recipe.graph or recipe.data.elliptic or edges:
-            from riskline.training.held_out_nodes import held_out_nodes
+            from riskline.evaluation.held_out_nodes import held_out_nodes
 
             held_out = held_out_nodes(bundle, data, edges, *rest)
         else:
             held_out = held_out_rows(bundle, data, *rest)
         others = None
         if compare:
-            from riskline.training.comparison.methods import compare_with_paper
+            from riskline.studies.comparison.methods import compare_with_paper
 
             others = compare_with_paper(held_out, advance)
         evidence = gather(bundle, held_out, data.name, others, advance)
@@ -85,7 +85,7 @@ def evaluate(
     else:
         _print_tables(evidence.document)
     if report is not None:
-        from riskline.training.report.page import render
+        from riskline.evaluation.report.page import render
 
         report.write_text(render(evidence), encoding="utf-8", errors="replace")
         terminal.note(f"Wrote {report}.")
@@ -100,8 +100,8 @@ def _check_report_path(report: Path) -> None:
 
 
 def _print_tables(document: dict[str, Any]) -> None:
+    from riskline.evaluation.report.intervals import spanned
     from riskline.training.measures import FIGURES
-    from riskline.training.report.intervals import spanned
 
     def titles(names: tuple[str, ...]) -> list[str]:
         return [FIGURES[name][0] for name in names]

@@ -15,7 +15,7 @@ from riskline.cli import terminal
 from riskline.cli.train import GRAPH_TRAINING, print_figures, require_extra
 
 if TYPE_CHECKING:
-    from riskline.training.graphs.study import Predictions
+    from riskline.studies.elliptic_tables import Predictions
 
 _FULL_NODES = 203_769
 
@@ -44,16 +44,20 @@ def elliptic(
 ) -> None:
     """Both papers' Bitcoin tables beside ours, with random forests and F1 per time step."""
     require_extra("compare", *GRAPH_TRAINING, "gpytorch")
-    from riskline.training.graphs import study
+    from riskline.studies import elliptic_tables
     from riskline.training.graphs.reading import read_elliptic
     from riskline.training.measures import METHODS
     from riskline.training.progress import within
     from riskline.training.recipe import load_recipe
 
     gcn, mlp = load_recipe("elliptic-temporal-gcn"), load_recipe("elliptic-mlp")
-    variants = {study.ablation_name(*row[:2]): row for row in study.ABLATIONS if ablations}
-    networks = {study.TEMPORAL_GCN: gcn, study.MLP: mlp}
-    networks |= {name: study.with_layers(gcn, *row[:2]) for name, row in variants.items()}
+    variants = {
+        elliptic_tables.ablation_name(*row[:2]): row
+        for row in elliptic_tables.ABLATIONS
+        if ablations
+    }
+    networks = {elliptic_tables.TEMPORAL_GCN: gcn, elliptic_tables.MLP: mlp}
+    networks |= {name: elliptic_tables.with_layers(gcn, *row[:2]) for name, row in variants.items()}
     runs: dict[str, list[Predictions]] = defaultdict(list)
     aurocs = []
     with terminal.progress() as advance:
@@ -61,16 +65,18 @@ def elliptic(
         graph = read_elliptic(data, aggregated=True)
         for seed in range(seeds):
             report = within(advance, f"Run {seed + 1} of {seeds}")
-            split = study.study_split(graph, seed)
-            for name, predictions in study.classify(graph, networks, split, seed, report):
+            split = elliptic_tables.study_split(graph, seed)
+            for name, predictions in elliptic_tables.classify(graph, networks, split, seed, report):
                 runs[name].append(predictions)
-            aurocs.append(study.error_aurocs(graph, mlp, split, seed, report))
+            aurocs.append(elliptic_tables.error_aurocs(graph, mlp, split, seed, report))
 
     print(f"{len(graph):,} nodes, split {split.description}. Mean (sd) of {seeds} runs.")
     if len(graph) != _FULL_NODES:
         print("This is not the full data set, so ours cannot be compared with the papers' figures.")
     main = {name: found for name, found in runs.items() if name not in variants}
-    papers = {study.TEMPORAL_GCN: (study.PAPERS_ACCURACY, study.PAPERS_F1)}
+    papers = {
+        elliptic_tables.TEMPORAL_GCN: (elliptic_tables.PAPERS_ACCURACY, elliptic_tables.PAPERS_F1)
+    }
     _print_classifiers("Temporal-GCN paper: classifiers", main, papers)
     if variants:
         accuracies = {name: (row[2], None) for name, row in variants.items()}
@@ -79,7 +85,11 @@ def elliptic(
     terminal.print_table(
         ["MC-AA paper: error AUROC", "Ours", "Paper"],
         (
-            [METHODS[m], _spread(run[m] for run in aurocs), study.PAPERS_ERROR_AUROC.get(m, "")]
+            [
+                METHODS[m],
+                _spread(run[m] for run in aurocs),
+                elliptic_tables.PAPERS_ERROR_AUROC.get(m, ""),
+            ]
             for m in aurocs[0]
         ),
     )

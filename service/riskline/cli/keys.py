@@ -10,7 +10,7 @@ import typer
 from riskline.cli.options import DEFAULT_DATABASE, DatabaseOption
 from riskline.cli.remote import login_name
 from riskline.cli.terminal import note, print_table
-from riskline.roles import Role
+from riskline.domain.roles import Role
 
 app = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys.")
 
@@ -22,9 +22,9 @@ def create(
     database: DatabaseOption = DEFAULT_DATABASE,
 ) -> None:
     """Print a new key. From the first key on, every call needs one."""
-    from riskline.access import FRESH_SECONDS, create_key
+    from riskline.access.keyring import FRESH_SECONDS, create_key
     from riskline.store import bundles
-    from riskline.store.database import Database
+    from riskline.store.backends.database import Database
 
     with closing(Database(database)) as store:
         key, secret = create_key(store, name, role, login_name())
@@ -41,7 +41,7 @@ def create(
 def list_keys(database: DatabaseOption = DEFAULT_DATABASE) -> None:
     """List the keys, without their secrets."""
     from riskline.store import keys
-    from riskline.store.database import Database
+    from riskline.store.backends.database import Database
 
     with closing(Database(database, create=False)) as store:
         found = keys.every(store)
@@ -57,9 +57,9 @@ def revoke(
     database: DatabaseOption = DEFAULT_DATABASE,
 ) -> None:
     """Revoke a key. No replica accepts it once this returns."""
-    from riskline.access import FRESH_SECONDS
+    from riskline.access.keyring import FRESH_SECONDS
     from riskline.store import keys
-    from riskline.store.database import Database
+    from riskline.store.backends.database import Database
 
     with closing(Database(database, create=False)) as store:
         key = keys.revoke(store, key_id, login_name())

@@ -9,7 +9,7 @@ from riskline.cli import printing
 from riskline.cli.options import JsonOption
 from riskline.cli.remote import Remote, with_remote
 from riskline.cli.terminal import print_table
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 from riskline.v1.models_pb2 import ShadowReport
 
 app = typer.Typer(no_args_is_help=True, help="Register, shadow, promote and roll back models.")

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from riskline.engines.base import Device, Runtime
 from riskline.files.decimal_mark import DecimalMark
-from riskline.scoring.engines.base import Device, Runtime
 
 DEFAULT_SERVER = "127.0.0.1:50051"
 DEFAULT_DATABASE = "sqlite:///riskline.db"

@@ -25,7 +25,7 @@ def ethereum(
 ) -> None:
     """The MC-AA paper's Ethereum comparison, with and without the data's leaks."""
     require_extra("compare", "torch", "lightgbm", "matplotlib", "onnxscript", "gpytorch")
-    from riskline.training.comparison import ethereum as study
+    from riskline.studies.comparison import ethereum as study
     from riskline.training.recipe import load_recipe
 
     recipes = load_recipe("ethereum-paper"), load_recipe("ethereum")

@@ -17,7 +17,7 @@ from riskline.cli.train import TRAINING, require_extra
 if TYPE_CHECKING:
     from riskline.bundle.folder import Bundle
     from riskline.client import Client
-    from riskline.training.retraining import Verdict
+    from riskline.evaluation.retraining import Verdict
 
 
 @with_remote
@@ -58,7 +58,7 @@ def retrain(
         with remote.connect() as client:
             live = _live_bundle(client, model_name)
 
-            from riskline.training import retraining
+            from riskline.evaluation import retraining
             from riskline.training.from_files import held_out_rows
             from riskline.training.splits import split_choice
 
@@ -84,7 +84,7 @@ def retrain(
 def _live_bundle(client: "Client", name: str) -> "Bundle":
     """With the thresholds in force, which settings may have overridden."""
     from riskline.bundle import folder
-    from riskline.records import Thresholds
+    from riskline.domain.decisions import Thresholds
 
     model = client.get_model(name)
     with tempfile.TemporaryDirectory() as scratch:
@@ -95,7 +95,7 @@ def _live_bundle(client: "Client", name: str) -> "Bundle":
 
 
 def _verdicts(client: "Client", name: str) -> list["Verdict"]:
-    from riskline.training.retraining import Verdict
+    from riskline.evaluation.retraining import Verdict
     from riskline.v1.case_pb2 import VERDICT_ILLICIT
 
     labels = sorted(client.list_labels(name), key=lambda x: x.case.resolve_time.ToNanoseconds())
@@ -111,8 +111,8 @@ def _verdicts(client: "Client", name: str) -> list["Verdict"]:
 
 
 def _print_comparison(comparison: dict[str, Any]) -> None:
+    from riskline.evaluation.report.intervals import CONFIDENCE, spanned
     from riskline.training.measures import FIGURES, written
-    from riskline.training.report.intervals import CONFIDENCE, spanned
 
     data, models = comparison["data"], (comparison["live"], comparison["candidate"])
     print(

@@ -11,7 +11,7 @@ from riskline.cli import printing
 from riskline.cli.options import JsonOption
 from riskline.cli.remote import Remote, with_remote
 from riskline.cli.terminal import note as tell
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 from riskline.v1.case_pb2 import Case, CaseState, Order, Priority, Verdict
 
 app = typer.Typer(no_args_is_help=True, help="Work on the review queue.")

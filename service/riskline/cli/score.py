@@ -8,8 +8,8 @@ import typer
 from riskline.bundle import shipped
 from riskline.cli.options import DecimalOption, DeviceOption, EngineOption
 from riskline.cli.remote import Remote, with_remote
-from riskline.errors import InvalidInputError
-from riskline.scoring.engines.base import Device, Runtime
+from riskline.domain.errors import InvalidInputError
+from riskline.engines.base import Device, Runtime
 
 
 @with_remote

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from riskline import records
-from riskline.arrays import Float32s, Indices
 from riskline.bundle import folder
 from riskline.bundle.schema import Feature, Schema
 from riskline.client import Cause, Client, Route, Transaction, pack
-from riskline.scoring.engines.base import Device, Runtime
-from riskline.scoring.graph_model import GraphModel, open_model
+from riskline.domain import decisions
+from riskline.domain.arrays import Float32s, Indices
+from riskline.engines.base import Device, Runtime
+from riskline.models.graph_model import GraphModel, open_model
 from riskline.v1 import decision_pb2
 
 
@@ -106,7 +106,7 @@ class Served:
 Backend = Local | Served
 
 
-def _describe(reasons: Sequence[records.Reason | decision_pb2.Reason]) -> str:
+def _describe(reasons: Sequence[decisions.Reason | decision_pb2.Reason]) -> str:
     return "; ".join(
         f"{r.feature}={r.value:.6g} ({r.contribution:+.2f}, "
         f"typical {r.typical_low:.4g} to {r.typical_high:.4g})"

@@ -18,12 +18,12 @@ from riskline.cli.options import (
     DeviceOption,
     EngineOption,
 )
-from riskline.errors import InvalidInputError
-from riskline.scoring.engines.base import Device, Runtime
+from riskline.domain.errors import InvalidInputError
+from riskline.engines.base import Device, Runtime
 from riskline.telemetry.logs import LogFormat
 
 if TYPE_CHECKING:
-    from riskline.api.server import Started
+    from riskline.server.process import Started
 
 
 def _setting(name: str, about: str, **settings: Any) -> Any:
@@ -95,9 +95,9 @@ def serve(
     log_calls: Annotated[bool, _setting("log-calls", "Log successful calls too.")] = False,
 ) -> None:
     """Score transactions over gRPC, and queue the uncertain ones for review."""
-    from riskline.api.launch import launch
     from riskline.api.settings import Settings, Tls
-    from riskline.casework import ReviewPolicy
+    from riskline.domain.cases import ReviewPolicy
+    from riskline.server.launch import launch
 
     if (tls_cert or tls_key or tls_client_ca) and not (tls_cert and tls_key):
         raise InvalidInputError("TLS needs both --tls-cert and --tls-key")

@@ -9,7 +9,7 @@ import typer
 from riskline.cli import terminal
 from riskline.cli.options import DecimalOption, SplitOption, SplitsOption
 from riskline.cli.train import require_extra
-from riskline.training.active.strategies import Acquisition, Sampler, strategies
+from riskline.studies.active.strategies import Acquisition, Sampler, strategies
 
 Column = Annotated[str | None, typer.Option(metavar="NAME")]
 
@@ -60,9 +60,9 @@ def simulate(
     }
     chosen = load_recipe(recipe, {"data": columns})
 
-    from riskline.training.active import results, simulation
-    from riskline.training.active.from_files import read_learner
-    from riskline.training.report.canvas import png
+    from riskline.evaluation.report.canvas import png
+    from riskline.studies.active import results, simulation
+    from riskline.studies.active.from_files import read_learner
     from riskline.training.splits import split_choice
 
     plan = simulation.Plan(

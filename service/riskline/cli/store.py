@@ -19,8 +19,8 @@ def prune(
     database: DatabaseOption = DEFAULT_DATABASE,
 ) -> None:
     """Delete old CLEAR decisions, but none that has a case or that a kept decision cites."""
-    from riskline.store import retention
-    from riskline.store.database import Database
+    from riskline.store.backends.database import Database
+    from riskline.store.log import retention
 
     with closing(Database(database, create=False)) as store, terminal.progress() as advance:
         deleted = retention.prune(
@@ -32,7 +32,7 @@ def prune(
 @app.command()
 def backup(file: Path, database: DatabaseOption = DEFAULT_DATABASE) -> None:
     """Write a consistent copy: a SQLite file, or an archive for pg_restore."""
-    from riskline.store.database import Database
+    from riskline.store.backends.database import Database
 
     with closing(Database(database, create=False)) as store:
         store.back_up(file)

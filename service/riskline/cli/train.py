@@ -8,7 +8,7 @@ import typer
 
 from riskline.cli import terminal
 from riskline.cli.options import DecimalOption, SeedOption, SplitOption, SplitsOption
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 
 TRAINING = ("torch", "lightgbm", "onnxscript", "sklearn")
 GRAPH_TRAINING = (*TRAINING, "torch_geometric")

@@ -11,7 +11,7 @@ from riskline.client._models import ModelCalls as _ModelCalls
 from riskline.client._review import ReviewCalls as _ReviewCalls
 from riskline.client._scoring import ScoringCalls as _ScoringCalls
 from riskline.client._scoring import pack
-from riskline.errors import (
+from riskline.domain.errors import (
     ConflictError,
     InvalidInputError,
     NotFoundError,

@@ -12,8 +12,13 @@ from typing import Any, Self, TypeVar
 
 import grpc
 
-from riskline import limits, statuses
-from riskline.errors import InvalidInputError, OverloadedError, RisklineError, UnavailableError
+from riskline.domain import limits, statuses
+from riskline.domain.errors import (
+    InvalidInputError,
+    OverloadedError,
+    RisklineError,
+    UnavailableError,
+)
 from riskline.v1 import models_pb2_grpc, review_pb2_grpc, scoring_pb2_grpc
 
 _Response = TypeVar("_Response")

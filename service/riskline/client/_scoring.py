@@ -9,7 +9,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from numpy.typing import ArrayLike
 
 from riskline.client._connection import Connection
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 from riskline.v1 import scoring_pb2 as pb
 from riskline.v1.decision_pb2 import Decision, Route, Transaction
 

@@ -5,11 +5,17 @@ import json
 
 from starlette.responses import RedirectResponse, Response, StreamingResponse
 
-from riskline.casework import Case, CaseState, Command
 from riskline.console import queue_view
 from riskline.console.rendering import render
 from riskline.console.visitors import Visitor
-from riskline.errors import ConflictError, InvalidInputError, NotFoundError, RisklineError, quoted
+from riskline.domain.cases import Case, CaseState, Command
+from riskline.domain.errors import (
+    ConflictError,
+    InvalidInputError,
+    NotFoundError,
+    RisklineError,
+    quoted,
+)
 from riskline.review import evidence, neighbourhood, overview, rules
 from riskline.review.desk import ReviewDesk
 

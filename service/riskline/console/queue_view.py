@@ -7,13 +7,13 @@ from enum import Enum
 from typing import NamedTuple, TypeVar
 from urllib.parse import urlencode
 
-from riskline import limits
-from riskline.casework import Case, CaseFilter, CaseState, Order, Priority, Verdict
 from riskline.console.rendering import clock, words
-from riskline.errors import InvalidInputError, quoted
+from riskline.domain import limits
+from riskline.domain.cases import Case, CaseFilter, CaseState, Order, Priority, Verdict
+from riskline.domain.errors import InvalidInputError, quoted
 from riskline.files.spreadsheet import as_text
 from riskline.review.desk import ReviewDesk
-from riskline.store.cases import Position
+from riskline.store.cases.queue import Position
 
 _PARAMETERS = ("state", "order", "model", "priority", "verdict", "transaction", "holder", "overdue")
 _CSV_HEADER = """case transaction subject model state priority opened due probability mi_percentile

@@ -9,9 +9,9 @@ from typing import Any
 import jinja2
 from starlette.responses import HTMLResponse
 
-from riskline import errors
-from riskline.casework import DAY, HOUR, SECOND
 from riskline.console.visitors import Visitor
+from riskline.domain import errors
+from riskline.domain.cases import DAY, HOUR, SECOND
 from riskline.store import ids
 
 _STATUSES = {

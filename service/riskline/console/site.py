@@ -13,8 +13,8 @@ from starlette.staticfiles import StaticFiles
 from riskline.console.pages import Pages
 from riskline.console.rendering import render
 from riskline.console.visitors import Door, Visitor
-from riskline.errors import PermissionDeniedError, RisklineError, UnauthenticatedError
-from riskline.roles import Role
+from riskline.domain.errors import PermissionDeniedError, RisklineError, UnauthenticatedError
+from riskline.domain.roles import Role
 
 _HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; "

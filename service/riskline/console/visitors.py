@@ -9,12 +9,12 @@ from urllib.parse import parse_qsl, urlsplit
 from starlette.requests import Request
 from starlette.responses import Response
 
-from riskline.access import Keyring, digest
-from riskline.casework import HOUR
-from riskline.errors import InvalidInputError, PermissionDeniedError
-from riskline.roles import ANONYMOUS, Caller, Role
+from riskline.access.keyring import Keyring, digest
+from riskline.domain.cases import HOUR
+from riskline.domain.errors import InvalidInputError, PermissionDeniedError
+from riskline.domain.roles import ANONYMOUS, Caller, Role
 from riskline.store import ids, sessions
-from riskline.store.database import Database
+from riskline.store.backends.database import Database
 
 _COOKIE = "riskline_session"
 _SESSION_HOURS = 12

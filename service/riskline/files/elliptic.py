@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import cast
 
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 from riskline.files import headers, numbers
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.table import Table

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskline import limits
-from riskline.arrays import Float32s, Indices
 from riskline.bundle.schema import Feature, Schema
-from riskline.errors import InvalidInputError, quoted
+from riskline.domain import limits
+from riskline.domain.arrays import Float32s, Indices
+from riskline.domain.errors import InvalidInputError, quoted
 from riskline.files import elliptic, numbers
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.table import Table

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from riskline.errors import InvalidInputError, quoted
+from riskline.domain.errors import InvalidInputError, quoted
 from riskline.files.source import Source
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from riskline.arrays import Bools, Float32s, Float64s
+from riskline.domain.arrays import Bools, Float32s, Float64s
 from riskline.files.decimal_mark import DecimalMark
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 from riskline.files.source import Chunk, chunk_rows
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskline import limits
-from riskline.arrays import Bools, Float32s
 from riskline.bundle.schema import Feature, unusable
-from riskline.errors import InvalidInputError, quoted
+from riskline.domain import limits
+from riskline.domain.arrays import Bools, Float32s
+from riskline.domain.errors import InvalidInputError, quoted
 from riskline.files import headers, numbers
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.parquet_source import ParquetSource

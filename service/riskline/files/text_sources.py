@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from riskline.errors import InvalidInputError, quoted
+from riskline.domain.errors import InvalidInputError, quoted
 from riskline.files.source import Chunk, chunk_rows
 
 _DELIMITERS = ",;\t|"

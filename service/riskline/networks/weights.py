@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from riskline.arrays import Float32s
+from riskline.domain.arrays import Float32s
 
 
 def read_weights(content: bytes) -> dict[str, Float32s]:

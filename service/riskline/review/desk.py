@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 
-from riskline import limits
-from riskline.casework import Case, CaseFilter, CaseState, Command, Event, ReviewPolicy
-from riskline.errors import ConflictError
-from riskline.records import Inputs
+from riskline.domain import limits
+from riskline.domain.cases import Case, CaseFilter, CaseState, Command, Event, ReviewPolicy
+from riskline.domain.decisions import Inputs
+from riskline.domain.errors import ConflictError
 from riskline.review import rules
-from riskline.store import case_counts, cases, decisions, events, ids
-from riskline.store.database import Connection, Database
+from riskline.store import ids
+from riskline.store.backends.database import Connection, Database
+from riskline.store.cases import counts, queue
+from riskline.store.log import decisions, events
 
 
 class ReviewDesk:
@@ -16,23 +18,23 @@ class ReviewDesk:
         self.database = database
         self.policy = policy
 
-    def queue(self, wanted: CaseFilter, after: cases.Position | None, limit: int) -> list[Case]:
+    def queue(self, wanted: CaseFilter, after: queue.Position | None, limit: int) -> list[Case]:
         _check_filter(wanted)
         with self.database.read() as connection:
-            return cases.in_queue_order(connection, wanted, ids.now(), after, limit)
+            return queue.in_queue_order(connection, wanted, ids.now(), after, limit)
 
     def count(self, state: CaseState, most: int) -> int:
         with self.database.read() as connection:
-            return case_counts.in_state(connection, state, most)
+            return counts.in_state(connection, state, most)
 
     def case(self, case_id: str) -> Case:
         with self.database.read() as connection:
-            return cases.get(connection, limits.check_text("id", case_id, required=True))
+            return queue.get(connection, limits.check_text("id", case_id, required=True))
 
     def labels(self, model: str, after_id: str, limit: int) -> list[tuple[Case, Inputs]]:
         limits.check_text("model", model, required=True)
         with self.database.read() as connection:
-            found = cases.labelled(connection, model, after_id, limit)
+            found = queue.labelled(connection, model, after_id, limit)
             judged = decisions.with_inputs(connection, [case.decision.id for case in found])
         return [(case, inputs) for case, (_, inputs) in zip(found, judged, strict=True)]
 
@@ -40,14 +42,14 @@ class ReviewDesk:
         _check_filter(wanted)
         rules.lease_length(command)
         return self._change(
-            rules.claim, command, lambda store: cases.lock_next_free(store, wanted, ids.now())
+            rules.claim, command, lambda store: queue.lock_next_free(store, wanted, ids.now())
         )
 
     def apply(self, rule: rules.Rule, command: Command) -> Case:
         """Commits the change that `rule` makes together with its event, or neither."""
         limits.check_text("id", command.case_id, required=True)
         case = self._change(
-            rule, command, lambda store: cases.get(store, command.case_id, lock=True)
+            rule, command, lambda store: queue.get(store, command.case_id, lock=True)
         )
         assert case is not None
         return case
@@ -64,14 +66,14 @@ class ReviewDesk:
             # Locked first, so that a repeat waits for its original and then finds its event.
             case = lock(connection)
             if earlier := events.made_by(connection, request):
-                return cases.get(connection, earlier.case_id)
+                return queue.get(connection, earlier.case_id)
             if case is None:
                 return None
             now = ids.now()
             changed, kind = rule(case, command, self.policy, now)
             if case.state is CaseState.RESOLVED and changed.state is not CaseState.RESOLVED:
                 _refuse_second_open_case(connection, case)
-            cases.save(connection, changed)
+            queue.save(connection, changed)
             decision, gave_verdict = case.decision, changed.resolution != case.resolution
             event = Event(
                 kind,
@@ -97,5 +99,5 @@ def _check_filter(wanted: CaseFilter) -> None:
 
 def _refuse_second_open_case(connection: Connection, case: Case) -> None:
     decision = case.decision
-    if other := cases.unresolved_id(connection, decision.provenance.model, decision.transaction_id):
+    if other := queue.unresolved_id(connection, decision.provenance.model, decision.transaction_id):
         raise ConflictError(f"its transaction has a newer open case; work on {other} instead")

@@ -5,11 +5,13 @@ from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from riskline import limits
-from riskline.casework import Case, Event
-from riskline.records import Decision, Inputs
-from riskline.store import cases, decisions, events, ids
-from riskline.store.database import Database
+from riskline.domain import limits
+from riskline.domain.cases import Case, Event
+from riskline.domain.decisions import Decision, Inputs
+from riskline.store import ids
+from riskline.store.backends.database import Database
+from riskline.store.cases import queue
+from riskline.store.log import decisions, events
 
 FORMAT_VERSION = 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -24,7 +26,7 @@ class Evidence(NamedTuple):
 def recent(database: Database, case_id: str) -> Evidence:
     """With the latest page of history."""
     with database.read() as connection:
-        case = cases.get(connection, limits.check_text("id", case_id, required=True))
+        case = queue.get(connection, limits.check_text("id", case_id, required=True))
         [(_, inputs)] = decisions.with_inputs(connection, [case.decision.id])
         return Evidence(case, inputs, events.of_case(connection, case_id, limits.PAGE_SIZE))
 
@@ -32,7 +34,7 @@ def recent(database: Database, case_id: str) -> Evidence:
 def export(database: Database, case_id: str) -> bytes:
     """One JSON file, from one snapshot: every event and decision, and those that they cite."""
     with database.read() as connection:
-        case = cases.get(connection, limits.check_text("id", case_id, required=True))
+        case = queue.get(connection, limits.check_text("id", case_id, required=True))
         history = events.of_case(connection, case_id, None)
         own = decisions.with_inputs(connection, [*dict.fromkeys(e.decision_id for e in history)])
         cited = {i for made, _ in own if made.lineage for i in made.lineage.cited_decision_ids}

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from riskline.review.evidence import Evidence
-from riskline.store import neighbours
-from riskline.store.database import Database
-from riskline.store.neighbours import Neighbour
+from riskline.store.backends.database import Database
+from riskline.store.log import neighbours
+from riskline.store.log.neighbours import Neighbour
 
 _SHOWN = 7
 

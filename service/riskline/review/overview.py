@@ -3,10 +3,11 @@
 import math
 from typing import NamedTuple
 
-from riskline.casework import DAY
-from riskline.store import case_counts, ids
-from riskline.store.case_counts import Backlog
-from riskline.store.database import Database
+from riskline.domain.cases import DAY
+from riskline.store import ids
+from riskline.store.backends.database import Database
+from riskline.store.cases import counts
+from riskline.store.cases.counts import Backlog
 
 WINDOW_DAYS = 30
 _Z_95 = 1.959964
@@ -38,8 +39,8 @@ class Overview(NamedTuple):
 def by_model(database: Database, served: list[str]) -> dict[str, Overview]:
     now = ids.now()
     with database.read() as connection:
-        backlog = case_counts.backlog(connection, now)
-        verdicts = case_counts.verdicts_since(connection, now - WINDOW_DAYS * DAY)
+        backlog = counts.backlog(connection, now)
+        verdicts = counts.verdicts_since(connection, now - WINDOW_DAYS * DAY)
 
     def overview(model: str) -> Overview:
         agreeing, audited = verdicts.get((model, True), (0, 0))
@@ -59,5 +60,5 @@ def recent_days(database: Database, days: int) -> list[Day]:
     """Ends with today, in UTC."""
     first = ids.now() // DAY - days + 1
     with database.read() as connection:
-        counts = case_counts.by_day(connection, first, days)
+        counts = counts.by_day(connection, first, days)
     return [Day(day * DAY, *pair) for day, pair in enumerate(counts, first)]

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from riskline.casework import (
+from riskline.domain.cases import (
     SECOND,
     Case,
     CaseState,
@@ -15,7 +15,7 @@ from riskline.casework import (
     Resolution,
     ReviewPolicy,
 )
-from riskline.errors import ConflictError, InvalidInputError, quoted
+from riskline.domain.errors import ConflictError, InvalidInputError, quoted
 
 USUAL_LEASE_SECONDS = 15 * 60
 _LONGEST_LEASE_SECONDS = 24 * 3600

@@ -1,1 +1,1 @@
-"""Private: from features to routed, stored decisions."""
+"""Private: the request path."""

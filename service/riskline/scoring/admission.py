@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from riskline import limits
-from riskline.errors import OverloadedError
+from riskline.domain import limits
+from riskline.domain.errors import OverloadedError
 
 _MAX_PENDING_BYTES = 4 * limits.MESSAGE_BYTES
 

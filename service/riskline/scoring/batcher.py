@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
-from riskline import limits
-from riskline.errors import UnavailableError
+from riskline.domain import limits
+from riskline.domain.errors import UnavailableError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

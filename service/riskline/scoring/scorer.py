@@ -4,15 +4,15 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from riskline.casework import ReviewPolicy
-from riskline.errors import UnavailableError
-from riskline.records import Decision, ScoreRequest
+from riskline.domain.cases import ReviewPolicy
+from riskline.domain.decisions import Decision, ScoreRequest
+from riskline.domain.errors import UnavailableError
+from riskline.graphs.online import ROWS_PER_BATCH
+from riskline.models.slot import Slot
 from riskline.scoring.batcher import Batcher, each_alone_on_failure
-from riskline.scoring.online import ROWS_PER_BATCH
-from riskline.scoring.slot import Slot
 from riskline.scoring.sweeps import Call, Sweeper
-from riskline.store.database import Database
-from riskline.store.decision_log import Entry, Receipt, record
+from riskline.store.backends.database import Database
+from riskline.store.log.decision_log import Entry, Receipt, record
 from riskline.telemetry.metrics import Metrics
 
 # A smaller batch is committed on the engine's thread: a handover would cost more than it saves.

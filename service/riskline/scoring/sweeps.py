@@ -8,19 +8,19 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from riskline import limits
-from riskline.arrays import Bools, Float32s
-from riskline.casework import ReviewPolicy
-from riskline.errors import InvalidInputError
-from riskline.records import GraphMode, Lineage, Score, ScoreRequest
-from riskline.scoring import online
-from riskline.scoring.graph_model import GraphModel
-from riskline.scoring.model import Model
-from riskline.scoring.shadow import ROWS_AT_ONCE
-from riskline.scoring.slot import Slot
+from riskline.domain import limits
+from riskline.domain.arrays import Bools, Float32s
+from riskline.domain.cases import ReviewPolicy
+from riskline.domain.decisions import GraphMode, Lineage, Score, ScoreRequest
+from riskline.domain.errors import InvalidInputError
+from riskline.graphs import online
+from riskline.models.graph_model import GraphModel
+from riskline.models.model import Model
+from riskline.models.shadow import ROWS_AT_ONCE
+from riskline.models.slot import Slot
 from riskline.store import ids
-from riskline.store.database import Database
-from riskline.store.decision_log import Entry
+from riskline.store.backends.database import Database
+from riskline.store.log.decision_log import Entry
 from riskline.telemetry.metrics import Metrics
 
 # Upper bounds on encoded sizes, without the callers' own text.
@@ -63,7 +63,11 @@ class Sweeper:
         """Sweeps the first calls, at least one. The others must wait until these are committed."""
         model, started = cast(GraphModel, self._slot.live), time.perf_counter()
         with self._database.read() as connection:
-            built = list(online.leading_cones(connection, model, (call.request for call in calls)))
+            built = list(
+                online.leading_cones(
+                    connection, model.bundle.manifest, (call.request for call in calls)
+                )
+            )
         calls = calls[: len(built)]
         batch = _Batch(calls, self._audit_share, started)
         cones = [cone for of_call in built for cone in of_call.cones]

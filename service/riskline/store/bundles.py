@@ -5,11 +5,12 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from riskline.bundle import folder
-from riskline.casework import Event, EventKind
-from riskline.errors import NotFoundError, quoted
-from riskline.store import events, ids
-from riskline.store.bulk import insert_rows
-from riskline.store.database import Database
+from riskline.domain.cases import Event, EventKind
+from riskline.domain.errors import NotFoundError, quoted
+from riskline.store import ids
+from riskline.store.backends.bulk import insert_rows
+from riskline.store.backends.database import Database
+from riskline.store.log import events
 from riskline.store.tables import bundle_files, model_versions
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from riskline.store.database import Database
+from riskline.store.backends.database import Database
 from riskline.store.tables import deployments, shadow_tallies
 
 

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from riskline.casework import Event, EventKind
-from riskline.errors import NotFoundError, quoted
-from riskline.roles import Role
-from riskline.store import events, ids
-from riskline.store.database import Database
+from riskline.domain.cases import Event, EventKind
+from riskline.domain.errors import NotFoundError, quoted
+from riskline.domain.roles import Role
+from riskline.store import ids
+from riskline.store.backends.database import Database
+from riskline.store.log import events
 from riskline.store.tables import api_keys
 
 

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from riskline.store import ids
-from riskline.store.database import Database
+from riskline.store.backends.database import Database
 from riskline.store.tables import sessions
 
 

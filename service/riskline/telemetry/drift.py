@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskline.arrays import Float32s, Float64s
 from riskline.bundle.manifest import Reference
-from riskline.records import Score
+from riskline.domain.arrays import Float32s, Float64s
+from riskline.domain.decisions import Score
 
 # With fewer rows, chance alone gives distances near the alert's.
 FEWEST_ROWS = 500

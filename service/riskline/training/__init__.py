@@ -1,1 +1,1 @@
-"""Private: from labelled rows and a recipe to a bundle."""
+"""Private: what makes a bundle."""

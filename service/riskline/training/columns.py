@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from riskline import limits
-from riskline.arrays import Float64s
-from riskline.errors import InvalidInputError, quoted
+from riskline.domain import limits
+from riskline.domain.arrays import Float64s
+from riskline.domain.errors import InvalidInputError, quoted
 from riskline.files import headers, numbers
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.table import Table

@@ -12,9 +12,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from riskline.arrays import Bools, Float32s, Float64s, Indices
 from riskline.bundle.schema import Feature, Schema
-from riskline.errors import InvalidInputError, quoted
+from riskline.domain.arrays import Bools, Float32s, Float64s, Indices
+from riskline.domain.errors import InvalidInputError, quoted
 from riskline.files import headers, numbers
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.table import Table

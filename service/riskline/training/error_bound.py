@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import beta
 
-from riskline.arrays import Bools
-from riskline.errors import InvalidInputError
-from riskline.records import Thresholds
-from riskline.scoring import policy
-from riskline.scoring.uncertainty import Estimate
+from riskline.domain.arrays import Bools
+from riskline.domain.decisions import Thresholds
+from riskline.domain.errors import InvalidInputError
+from riskline.engines.uncertainty import Estimate
+from riskline.routing import model_rules
 
 CANDIDATE_BUDGETS = tuple(share / 100 for share in range(80, 0, -1))
 
@@ -70,7 +70,9 @@ def least_review(
 
 
 def _bound(thresholds: Thresholds, sample: Sample, confidence: float) -> Bound:
-    automatic = ~policy.reviewed(policy.decide(sample.estimate, sample.out_of_range, thresholds))
+    automatic = ~model_rules.reviewed(
+        model_rules.decide(sample.estimate, sample.out_of_range, thresholds)
+    )
     wrong = (sample.estimate.probability >= thresholds.flag_probability) != sample.labels
     rows, errors = int(automatic.sum()), int((wrong & automatic).sum())
     upper = 1.0 if errors == rows else float(beta.ppf(confidence, errors + 1, rows - errors))

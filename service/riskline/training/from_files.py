@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from riskline.arrays import Indices
 from riskline.bundle.folder import Bundle
+from riskline.domain.arrays import Indices
 from riskline.files.decimal_mark import DecimalMark
 from riskline.training import pipeline
 from riskline.training.dataset import Dataset, read_dataset

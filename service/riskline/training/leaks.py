@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
-from riskline.errors import quoted
+from riskline.domain.errors import quoted
 from riskline.training.dataset import Dataset
 from riskline.training.splits import Split
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskline.arrays import Bools, Float64s, Indices
-from riskline.records import Thresholds
-from riskline.scoring import policy
-from riskline.scoring.uncertainty import Estimate
+from riskline.domain.arrays import Bools, Float64s, Indices
+from riskline.domain.decisions import Thresholds
+from riskline.engines.uncertainty import Estimate
+from riskline.routing import model_rules
 
 CALIBRATION_BINS = 10
 
@@ -84,7 +84,11 @@ def by_information(labels: Bools, sampled: Estimate) -> Judged:
 def as_served(labels: Bools, swept: Estimate, outcomes: Indices, thresholds: Thresholds) -> Judged:
     predicted = swept.probability >= thresholds.flag_probability
     return Judged(
-        labels, swept.probability, predicted, swept.mutual_information, policy.reviewed(outcomes)
+        labels,
+        swept.probability,
+        predicted,
+        swept.mutual_information,
+        model_rules.reviewed(outcomes),
     )
 
 

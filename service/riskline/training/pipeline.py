@@ -9,11 +9,11 @@ import torch
 
 from riskline.bundle import folder
 from riskline.bundle.manifest import Manifest, Reference, SweepSettings
-from riskline.errors import InvalidInputError
+from riskline.domain.decisions import Thresholds
+from riskline.domain.errors import InvalidInputError
+from riskline.engines.threads import usable_cpus
 from riskline.networks.network import Network
-from riskline.records import Thresholds
-from riskline.scoring import policy
-from riskline.scoring.engines.threads import usable_cpus
+from riskline.routing import model_rules
 from riskline.training import error_bound, measures, preparation, splits, tuning
 from riskline.training.card import model_card
 from riskline.training.dataset import Dataset
@@ -76,7 +76,7 @@ def train_on(
 
     def sample(data: Dataset) -> Sample:
         swept = tuning.estimate(network, data.features, sweep.eps_max, sweep.steps)
-        return Sample(swept, policy.out_of_range(data.features, lowest, highest), data.labels)
+        return Sample(swept, model_rules.out_of_range(data.features, lowest, highest), data.labels)
 
     validation = sample(split.validation)
     thresholds, bound = _thresholds(
@@ -186,7 +186,7 @@ def _thresholds(
 
 
 def _figures(sample: Sample, thresholds: Thresholds) -> measures.Figures:
-    outcomes = policy.decide(sample.estimate, sample.out_of_range, thresholds)
+    outcomes = model_rules.decide(sample.estimate, sample.out_of_range, thresholds)
     return measures.figures(
         measures.as_served(sample.labels, sample.estimate, outcomes, thresholds), 0
     )

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from riskline.arrays import Float32s, Float64s
-from riskline.errors import InvalidInputError
+from riskline.domain.arrays import Float32s, Float64s
+from riskline.domain.errors import InvalidInputError
 from riskline.networks.network import Network
 from riskline.training.dataset import Dataset
 from riskline.training.recipe import FeatureFilter, NetworkRecipe

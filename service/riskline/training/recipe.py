@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, model_v
 from riskline.bundle import shipped
 from riskline.bundle.manifest import ModelName
 from riskline.bundle.schema import Frozen
-from riskline.errors import InvalidInputError, quoted
+from riskline.domain.errors import InvalidInputError, quoted
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 _MOST_EXTENSIONS = 8

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskline.arrays import Indices
-from riskline.errors import InvalidInputError, quoted
+from riskline.domain.arrays import Indices
+from riskline.domain.errors import InvalidInputError, quoted
 from riskline.files.table import Table
 from riskline.training.dataset import Dataset
 

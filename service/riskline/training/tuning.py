@@ -7,11 +7,11 @@ import torch
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
-from riskline.arrays import Bools, Float32s, Float64s
+from riskline.domain.arrays import Bools, Float32s, Float64s
+from riskline.domain.decisions import Thresholds
+from riskline.engines.uncertainty import Estimate, summarise
 from riskline.networks.network import Network
 from riskline.networks.sweep import Sweep
-from riskline.records import Thresholds
-from riskline.scoring.uncertainty import Estimate, summarise
 from riskline.training import measures
 from riskline.training.dataset import Dataset
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from riskline.bundle import folder
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 from riskline.training.graphs.generated import NOTICE, generated_graph
 from riskline.training.graphs.graph import Graph
 from riskline.training.graphs.pipeline import train_graph

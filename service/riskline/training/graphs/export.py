@@ -6,10 +6,10 @@ import torch
 from onnx import compose, helper
 
 from riskline.bundle import folder
+from riskline.engines.graph_engine import INPUTS
 from riskline.networks.graph_attribution import GraphAttribution
 from riskline.networks.graph_network import GraphNetwork, Links
 from riskline.networks.graph_sweep import Aim, Step
-from riskline.scoring.engines.graph_engine import INPUTS
 from riskline.training.export import to_onnx, traced
 
 _ANY = torch.export.Dim.DYNAMIC

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from riskline.arrays import Float32s, Indices
-from riskline.errors import InvalidInputError
-from riskline.scoring.engines.adjacency import weighted
+from riskline.domain.arrays import Float32s, Indices
+from riskline.domain.errors import InvalidInputError
+from riskline.engines.adjacency import weighted
 from riskline.training import preparation
 from riskline.training.graphs.graph import Graph, edges_within
 from riskline.training.graphs.temporal_gcn import TemporalGcn, edge_index

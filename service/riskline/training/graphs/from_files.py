@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from riskline.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError
 from riskline.files.decimal_mark import DecimalMark
 from riskline.training import pipeline
 from riskline.training.graphs.graph import Graph

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from riskline.arrays import Bools, Float32s, Indices
 from riskline.bundle.schema import Feature, Schema
-from riskline.scoring.engines.adjacency import distinct
+from riskline.domain.arrays import Bools, Float32s, Indices
+from riskline.engines.adjacency import distinct
 from riskline.training.graphs.graph import Graph
 
 NOTICE = "The data is generated, so the figures say nothing about real transactions."

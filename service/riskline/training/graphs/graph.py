@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from riskline.arrays import Bools, Float32s, Indices
 from riskline.bundle.schema import Schema
-from riskline.scoring.cones import Cone, walk
+from riskline.domain.arrays import Bools, Float32s, Indices
+from riskline.graphs.cones import Cone, walk
 from riskline.training.dataset import Dataset, Texts
 
 

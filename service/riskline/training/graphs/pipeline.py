@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from riskline import limits
-from riskline.arrays import Bools, Float32s, Float64s, Indices
 from riskline.bundle import folder
 from riskline.bundle.manifest import (
     GraphSettings,
@@ -16,15 +14,17 @@ from riskline.bundle.manifest import (
     SweepSettings,
 )
 from riskline.bundle.schema import Feature, Schema
+from riskline.domain import limits
+from riskline.domain.arrays import Bools, Float32s, Float64s, Indices
+from riskline.domain.decisions import Thresholds
+from riskline.engines.base import Device
+from riskline.engines.graph_engine import GraphEngine, eps_values
+from riskline.engines.onnx_engine import OnnxSession
+from riskline.engines.uncertainty import Estimate, summarise
+from riskline.models.graph_model import sweep_cones
 from riskline.networks.graph_network import GraphNetwork
 from riskline.networks.network import Network
-from riskline.records import Thresholds
-from riskline.scoring import policy
-from riskline.scoring.engines.base import Device
-from riskline.scoring.engines.graph_engine import GraphEngine, eps_values
-from riskline.scoring.engines.onnx_engine import OnnxSession
-from riskline.scoring.graph_model import sweep_cones
-from riskline.scoring.uncertainty import Estimate, summarise
+from riskline.routing import model_rules
 from riskline.training import measures, preparation, splits, tuning
 from riskline.training.card import model_card
 from riskline.training.dataset import Dataset
@@ -93,7 +93,7 @@ def train_graph(
     advance("Tuning the thresholds", 0)
     seen = seen_features(graph, split.train)
     lowest, highest = preparation.trusted_range(seen)
-    far = policy.out_of_range(graph.features, lowest, highest)
+    far = model_rules.out_of_range(graph.features, lowest, highest)
     traffic, eps = _traffic(graph, split.validation, seed), eps_values(sweep.eps_max, sweep.steps)
     whole, online = (
         _tune(
@@ -197,13 +197,15 @@ def _tune(
     )
 
     def figures(rows: Indices, estimate: Estimate) -> measures.Figures:
-        outcomes = policy.decide(estimate, far[rows], thresholds)
+        outcomes = model_rules.decide(estimate, far[rows], thresholds)
         return measures.figures(measures.as_served(labels[rows], estimate, outcomes, thresholds), 0)
 
     reference = OnlineReference(
         probability_quantiles=_quantiles(swept.probability, 101).tolist(),
         mutual_information_quantiles=_quantiles(swept.mutual_information, 1000).tolist(),
-        review_rate=policy.reviewed(policy.decide(swept, far[traffic], thresholds)).mean(),
+        review_rate=model_rules.reviewed(
+            model_rules.decide(swept, far[traffic], thresholds)
+        ).mean(),
     )
     found = {"validation": figures(split.validation, validation)}
     if test is not None:

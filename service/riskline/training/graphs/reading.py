@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from riskline.arrays import Bools, Float64s, Indices
 from riskline.bundle.schema import Feature, Schema
-from riskline.errors import InvalidInputError, quoted
+from riskline.domain.arrays import Bools, Float64s, Indices
+from riskline.domain.errors import InvalidInputError, quoted
+from riskline.engines.adjacency import distinct
 from riskline.files import elliptic, numbers
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.graphs import Nodes, first_headers, node_ids, open_edges, read_edges, read_nodes
 from riskline.files.table import Table
-from riskline.scoring.engines.adjacency import distinct
 from riskline.training import dataset
 from riskline.training.graphs.graph import Graph
 from riskline.training.recipe import DataRecipe

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskline.arrays import Indices
+from riskline.domain.arrays import Indices
 from riskline.training import splits
 from riskline.training.graphs.graph import Graph
 

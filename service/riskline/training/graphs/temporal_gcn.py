@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from riskline.arrays import Float32s, Indices
+from riskline.domain.arrays import Float32s, Indices
+from riskline.engines.adjacency import weighted
+from riskline.engines.base import Device
+from riskline.engines.graph_engine import GraphEngine
+from riskline.engines.torch_engine import TorchSession
 from riskline.networks.graph_network import Convolution, GraphNetwork
 from riskline.networks.graph_sweep import GraphSweep
 from riskline.networks.network import Scaler
-from riskline.scoring.engines.adjacency import weighted
-from riskline.scoring.engines.base import Device
-from riskline.scoring.engines.graph_engine import GraphEngine
-from riskline.scoring.engines.torch_engine import TorchSession
 from riskline.training.graphs.graph import Graph
 from riskline.training.recipe import GraphRecipe
 

@@ -1,0 +1,97 @@
+"""The gRPC port."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
+
+from riskline.api.calls import Context, Gate, Servicer, streaming
+from riskline.api.grpc.streams import OrderedStreams
+from riskline.api.models import ModelServicer
+from riskline.api.parts import Parts
+from riskline.api.review import ReviewServicer
+from riskline.api.scoring import ScoringServicer
+from riskline.api.settings import Settings, Tls
+from riskline.domain import limits
+from riskline.domain.errors import InvalidInputError
+from riskline.domain.roles import Role
+from riskline.scoring.admission import Admission
+from riskline.v1 import models_pb2_grpc, review_pb2_grpc, scoring_pb2_grpc
+
+DRAIN_SECONDS = 20
+MAX_CONCURRENT_CALLS = 4096
+_SERVICES = [f"riskline.v1.{name}Service" for name in ("Scoring", "Review", "Model")]
+_WATCHED_CODES = ("OK", "RESOURCE_EXHAUSTED", "UNAVAILABLE", "INTERNAL")
+
+
+class GrpcServer:
+    def __init__(self, settings: Settings, parts: Parts, endpoint: str) -> None:
+        self._streams, self._probe = OrderedStreams(), health.aio.HealthServicer()
+        self._server = server = grpc.aio.server(
+            options=[*limits.GRPC_OPTIONS, *_options(settings)],
+            maximum_concurrent_rpcs=MAX_CONCURRENT_CALLS,
+        )
+        gate, admission = Gate(parts.keyring, parts.metrics), Admission(settings.max_pending_rows)
+        scoring: Any = ScoringServicer(gate, parts, admission, self._streams)
+        review: Any = ReviewServicer(gate, parts, self._streams)
+        models: Any = ModelServicer(gate, parts)
+        scoring_pb2_grpc.add_ScoringServiceServicer_to_server(scoring, server)
+        review_pb2_grpc.add_ReviewServiceServicer_to_server(review, server)
+        models_pb2_grpc.add_ModelServiceServicer_to_server(models, server)
+        health_pb2_grpc.add_HealthServicer_to_server(self._probe, server)
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(_Reflection(gate), server)
+        parts.metrics.offered(["Score", "ScoreGraph"], _WATCHED_CODES)
+        try:
+            if settings.tls:
+                self.port = server.add_secure_port(endpoint, _credentials(settings.tls))
+            else:
+                self.port = server.add_insecure_port(endpoint)
+        except RuntimeError as error:
+            raise InvalidInputError(
+                f"cannot listen on {endpoint}; choose another --port"
+            ) from error
+
+    async def start(self) -> None:
+        await self._server.start()
+
+    async def set_ready(self, ready: bool) -> None:
+        statuses = health_pb2.HealthCheckResponse
+        for service in ("", *_SERVICES):
+            await self._probe.set(service, statuses.SERVING if ready else statuses.NOT_SERVING)
+
+    async def drain(self) -> None:
+        self._streams.drain()
+        await self._server.stop(DRAIN_SECONDS)
+
+
+class _Reflection(Servicer):
+    def __init__(self, gate: Gate) -> None:
+        super().__init__(gate)
+        listed = [*_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        self._library = reflection.aio.ReflectionServicer(listed)
+
+    @streaming(*Role)
+    async def ServerReflectionInfo(self, requests: AsyncIterator[Any], context: Context) -> None:
+        async for response in self._library.ServerReflectionInfo(requests, context):
+            await context.write(response)
+
+
+def _options(settings: Settings) -> list[tuple[str, int]]:
+    # By default gRPC shares a port with whichever process already has it.
+    options = [("grpc.so_reuseport", int(settings.workers > 1))]
+    # A vanished client's streams would otherwise hold their memory for two hours.
+    options.append(("grpc.keepalive_time_ms", 60_000))
+    if settings.max_connection_seconds:
+        # With no limit on the grace, calls in progress finish and only new ones move.
+        options.append(("grpc.max_connection_age_ms", 1000 * settings.max_connection_seconds))
+    return options
+
+
+def _credentials(tls: Tls) -> grpc.ServerCredentials:
+    return grpc.ssl_server_credentials(
+        [(tls.key.read_bytes(), tls.certificate.read_bytes())],
+        tls.client_authority.read_bytes() if tls.client_authority else None,
+        require_client_auth=tls.client_authority is not None,
+    )

@@ -1,0 +1,77 @@
+"""Works on a stream's messages concurrently, and replies in their order."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from typing import Any
+
+from riskline.domain.errors import UnavailableError
+from riskline.v1.scoring_pb2 import ScoreStreamRequest, ScoreStreamResponse
+
+# A stream stops reading once this many rows await their reply, so a client that does not read
+# is held back by flow control instead of filling our memory.
+WINDOW_ROWS = 1024
+
+Answer = Callable[[ScoreStreamRequest], Coroutine[Any, Any, ScoreStreamResponse]]
+
+
+class OrderedStreams:
+    def __init__(self) -> None:
+        self._readers: set[asyncio.Task[None]] = set()
+        self.draining = False
+
+    def drain(self) -> None:
+        """Every stream answers what it has read, then ends with UNAVAILABLE."""
+        self.draining = True
+        for reader in self._readers:
+            reader.cancel()
+
+    async def serve(
+        self,
+        messages: AsyncIterator[ScoreStreamRequest],
+        answer: Answer,
+        write: Callable[[ScoreStreamResponse], Awaitable[None]],
+    ) -> None:
+        window = _Window()
+        reader = asyncio.create_task(window.fill(messages, answer))
+        reader.add_done_callback(lambda _: window.changed.set())
+        self._readers.add(reader)
+        if self.draining:
+            reader.cancel()
+        try:
+            while window.pending or not reader.done():
+                if window.pending:
+                    await write(await window.pending[0][0])
+                    window.release()
+                else:
+                    window.changed.clear()
+                    await window.changed.wait()
+            if reader.cancelled():
+                raise UnavailableError("the service is stopping; resend the unanswered messages")
+            reader.result()
+        finally:
+            self._readers.discard(reader)
+            for task in (reader, *(task for task, _ in window.pending)):
+                task.cancel()
+
+
+class _Window:
+    def __init__(self) -> None:
+        self.pending: deque[tuple[asyncio.Task[ScoreStreamResponse], int]] = deque()
+        self.changed = asyncio.Event()
+        self._rows = 0
+        self._room = asyncio.Event()
+
+    async def fill(self, messages: AsyncIterator[ScoreStreamRequest], answer: Answer) -> None:
+        async for message in messages:
+            rows = max(len(message.transactions), 1)
+            self.pending.append((asyncio.create_task(answer(message)), rows))
+            self._rows += rows
+            self.changed.set()
+            while self._rows >= WINDOW_ROWS:
+                self._room.clear()
+                await self._room.wait()
+
+    def release(self) -> None:
+        self._rows -= self.pending.popleft()[1]
+        self._room.set()

@@ -1,0 +1,1 @@
+"""Private: the records, errors and limits that every other package shares."""

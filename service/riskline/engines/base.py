@@ -1,0 +1,51 @@
+"""What every engine has in common."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Protocol
+
+import numpy as np
+
+from riskline.domain.arrays import Float32s
+
+# A tile's activations fit a CPU's cache; a GPU takes the batch whole.
+CPU_TILE_ROWS = 64
+
+
+class Device(StrEnum):
+    AUTO = "auto"
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
+class Runtime(StrEnum):
+    ONNX = "onnx"
+    TORCH = "torch"
+
+
+class Session(Protocol):
+    """One of a bundle's graphs, loaded on a runtime."""
+
+    device: Device
+
+    def call(self, inputs: Mapping[str, np.ndarray]) -> list[Float32s]: ...
+
+
+class Engine:
+    """Runs one graph from raw features, (rows, features), to a row of outputs for each."""
+
+    def __init__(self, session: Session, tile_rows: int = CPU_TILE_ROWS) -> None:
+        self._session, self._tile_rows = session, tile_rows
+        self.device = session.device
+
+    def run(self, features: Float32s) -> Float32s:
+        return self._in_pieces(features, self._tile_rows)
+
+    def _in_pieces(self, features: Float32s, rows: int) -> Float32s:
+        if len(features) <= rows:
+            return self._run(features)
+        starts = range(0, len(features), rows)
+        return np.concatenate([self._run(features[i : i + rows]) for i in starts])
+
+    def _run(self, features: Float32s) -> Float32s:
+        return self._session.call({"features": features})[0]

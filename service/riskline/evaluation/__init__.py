@@ -1,0 +1,1 @@
+"""Private: measuring a bundle, and its report."""

@@ -1,0 +1,1 @@
+"""Private: the cones that transactions are scored on."""

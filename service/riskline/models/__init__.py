@@ -1,0 +1,1 @@
+"""Private: a model's life, from opening its bundle to replaying its decisions."""

@@ -1,0 +1,136 @@
+"""The models that this process serves, kept in step with what the store says is live."""
+
+import logging
+import threading
+from collections.abc import Sequence
+
+from riskline.bundle.folder import Bundle
+from riskline.domain.errors import ConflictError, InvalidInputError, NotFoundError, quoted
+from riskline.models.opener import AnyModel, Opener
+from riskline.models.shadow import Shadow
+from riskline.models.slot import Slot
+from riskline.store import bundles, deployments
+from riskline.store.backends.database import Database
+from riskline.store.deployments import Deployment
+from riskline.telemetry.metrics import Metrics
+
+_log = logging.getLogger(__name__)
+
+
+class Registry:
+    def __init__(
+        self, configured: Sequence[Bundle], opener: Opener, database: Database, metrics: Metrics
+    ) -> None:
+        self.opener, self._database, self._metrics = opener, database, metrics
+        self._lock = threading.Lock()
+        self._unusable: set[str] = set()
+        self.slots: dict[str, Slot] = {}
+        deployed = self._deployments()
+        for bundle in configured:
+            name = bundle.manifest.name
+            if name in self.slots:
+                raise InvalidInputError(
+                    f"two bundles are named {name}; train one with another --name"
+                )
+            model = opener.open(bundle)
+            bundles.keep(database, bundle)
+            self.slots[name] = Slot(self._promoted(model, deployed.get(name)), metrics)
+        self._check_overrides()
+        self.follow_store()
+
+    def slot(self, name: str) -> Slot:
+        if name in self.slots:
+            return self.slots[name]
+        if not name and len(self.slots) == 1:
+            return next(iter(self.slots.values()))
+        served = ", ".join(self.slots)
+        if not name:
+            raise InvalidInputError(f"model is empty; name one of {served}")
+        raise NotFoundError(f"model {quoted(name)} is not served here; name one of {served}")
+
+    def prepare(self, version: str, *, background: bool = False) -> AnyModel:
+        """Verifies and warms a stored version, and checks that it can stand in for the live one."""
+        bundle = bundles.load(self._database, version)
+        slot = self.slot(bundle.manifest.name)
+        if (
+            bundle.manifest.inputs.id != slot.schema.id
+            or bool(bundle.manifest.graph) != slot.is_graph
+        ):
+            raise ConflictError(
+                f"version {version} takes other inputs than the live {slot.name}, whose callers "
+                "would break; use riskline retrain, or serve it under another name"
+            )
+        return self.opener.open(bundle, background=background)
+
+    def follow_store(self, prepared: AnyModel | None = None) -> None:
+        """Swaps in what was promoted or set to shadow, here or on another replica."""
+        with self._lock:
+            deployed = self._deployments()
+            for slot in self.slots.values():
+                self._save_tally(slot.shadow)
+                self._follow(slot, deployed.get(slot.name, Deployment()), prepared)
+
+    def _follow(self, slot: Slot, wanted: Deployment, prepared: AnyModel | None) -> None:
+        if wanted.promoted and (version := wanted.promoted[-1]) != slot.live.bundle.version:
+            ready = prepared and prepared.bundle.version == version
+            if model := prepared if ready else self._try(version):
+                slot.swap(model)
+                _log.info("Model %s now serves version %s", slot.name, version)
+
+        live, shadow = slot.live.bundle.version, slot.shadow
+        if wanted.shadow in (None, live):
+            slot.shadow = None
+        elif not shadow or (shadow.model.bundle.version, shadow.live_version) != (
+            wanted.shadow,
+            live,
+        ):
+            model = self._try(str(wanted.shadow), background=True)
+            slot.shadow = Shadow(model, live, self._metrics) if model else None
+
+    def _try(self, version: str, *, background: bool = False) -> AnyModel | None:
+        if version not in self._unusable:
+            try:
+                return self.prepare(version, background=background)
+            except (InvalidInputError, NotFoundError, ConflictError) as error:
+                self._unusable.add(version)
+                _log.error("Version %s cannot run here, so the live one stays: %s", version, error)
+        return None
+
+    def _promoted(self, configured: AnyModel, deployed: Deployment | None) -> AnyModel:
+        given = configured.bundle.version
+        if not deployed or not deployed.promoted or deployed.promoted[-1] == given:
+            return configured
+        version = deployed.promoted[-1]
+        try:
+            model = self.opener.open(bundles.load(self._database, version))
+        except InvalidInputError:
+            # Serving is what lets an admin roll back. `follow_store` logs the cause.
+            return configured
+        _log.warning(
+            "Model %s serves the promoted version %s, which takes precedence over --model (%s)",
+            *(configured.name, version, given),
+        )
+        return model
+
+    def _check_overrides(self) -> None:
+        """A threshold means nothing to another version, so a stale one must not pass unnoticed."""
+        live = [slot.live.bundle.version for slot in self.slots.values()]
+        for version in self.opener.overridden_versions:
+            try:
+                self.opener.thresholds(bundles.load(self._database, version))
+            except NotFoundError:
+                raise InvalidInputError(
+                    f"--thresholds must start with a registered version and a colon, not "
+                    f"{quoted(version)}; the live ones are {', '.join(live)}"
+                ) from None
+            if version not in live:
+                _log.warning("--thresholds names version %s, which is not live", version)
+
+    def _save_tally(self, shadow: Shadow | None) -> None:
+        if shadow and any(tally := shadow.take_tally()):
+            versions = shadow.live_version, shadow.model.bundle.version
+            deployments.add_tally(self._database, *versions, tally)
+
+    def _deployments(self) -> dict[str, Deployment]:
+        with self._database.read() as connection:
+            return deployments.by_model(connection)

@@ -1,0 +1,1 @@
+"""Private: from scores to routes."""

@@ -1,0 +1,1 @@
+"""Private: the serving process: its settings, ports, workers, upkeep and shutdown."""

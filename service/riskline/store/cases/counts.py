@@ -1,0 +1,62 @@
+"""The review queue in numbers."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from riskline.domain.cases import DAY, CaseState, Verdict
+from riskline.store import ids
+from riskline.store.cases.queue import UNRESOLVED
+from riskline.store.tables import cases
+
+
+class Backlog(NamedTuple):
+    open_cases: int = 0
+    awaiting_approval_cases: int = 0
+    overdue_cases: int = 0
+    oldest_open_time: int | None = None
+
+
+def backlog(connection: sa.Connection, now: int) -> dict[str, Backlog]:
+    is_open = cases.c.state == str(CaseState.OPEN)
+    query = sa.select(
+        cases.c.model,
+        sa.func.count().filter(is_open),
+        sa.func.count().filter(~is_open),
+        sa.func.count().filter(cases.c.due_time < now),
+        sa.func.min(cases.c.create_time).filter(is_open),
+    )
+    rows = connection.execute(query.where(UNRESOLVED).group_by(cases.c.model))
+    return {model: Backlog(*counts) for model, *counts in rows}
+
+
+def in_state(connection: sa.Connection, state: CaseState, most: int) -> int:
+    """Stops counting at `most`, so that its cost does not grow with the queue."""
+    some = sa.select(cases.c.state).where(cases.c.state == str(state)).limit(most).subquery()
+    return connection.execute(sa.select(sa.func.count()).select_from(some)).scalar_one()
+
+
+def verdicts_since(
+    connection: sa.Connection, start: int
+) -> dict[tuple[str, bool], tuple[int, int]]:
+    """By model and audit sample: the conclusive verdicts that agree with the model, and all."""
+    agreeing = sa.func.count().filter(cases.c.verdict == cases.c.leaning)
+    query = (
+        sa.select(cases.c.model, cases.c.audit, agreeing, sa.func.count())
+        .where(cases.c.resolve_time >= start, cases.c.verdict != str(Verdict.INCONCLUSIVE))
+        .group_by(cases.c.model, cases.c.audit)
+    )
+    return {(row[0], row[1]): (row[2], row[3]) for row in connection.execute(query)}
+
+
+def by_day(connection: sa.Connection, first_day: int, days: int) -> list[tuple[int, int]]:
+    """The cases opened and those resolved on each day, counted in days since the epoch."""
+
+    def counts(moment: sa.ColumnElement[int], recent: sa.ColumnElement[bool]) -> list[int]:
+        query = sa.select((moment // DAY).label("day"), sa.func.count()).where(recent)
+        found = {row[0]: row[1] for row in connection.execute(query.group_by("day"))}
+        return [found.get(day, 0) for day in range(first_day, first_day + days)]
+
+    opened = counts(cases.c.create_time, cases.c.id >= ids.first_at(first_day * DAY))
+    resolved = counts(cases.c.resolve_time, cases.c.resolve_time >= first_day * DAY)
+    return list(zip(opened, resolved, strict=True))

@@ -1,0 +1,1 @@
+"""Decisions and events, and the chain that seals them."""

@@ -1,0 +1,1 @@
+"""Private: the papers' comparisons, ablations and active learning."""
