@@ -8,9 +8,11 @@ Calls that change anything carry a request id, so repeating one never does its w
 
 from riskline.client._connection import Tls
 from riskline.client._models import ModelCalls as _ModelCalls
+from riskline.client._policy import PolicyCalls as _PolicyCalls
 from riskline.client._review import ReviewCalls as _ReviewCalls
 from riskline.client._scoring import ScoringCalls as _ScoringCalls
 from riskline.client._scoring import pack
+from riskline.client._transfers import TransferCalls as _TransferCalls
 from riskline.domain.errors import (
     ConflictError,
     InvalidInputError,
@@ -25,7 +27,9 @@ from riskline.domain.errors import (
 from riskline.v1.case_pb2 import Case, CaseState, Event, EventKind, Order, Priority, Verdict
 from riskline.v1.decision_pb2 import Cause, Decision, GraphMode, Route, Transaction
 from riskline.v1.models_pb2 import Model
+from riskline.v1.policy_pb2 import ListKind
 from riskline.v1.scoring_pb2 import ScoreStreamRequest
+from riskline.v1.transfer_pb2 import Direction, Transfer, TransferKind
 
 __all__ = [
     "Case",
@@ -34,10 +38,12 @@ __all__ = [
     "Client",
     "ConflictError",
     "Decision",
+    "Direction",
     "Event",
     "EventKind",
     "GraphMode",
     "InvalidInputError",
+    "ListKind",
     "Model",
     "NotFoundError",
     "Order",
@@ -50,6 +56,8 @@ __all__ = [
     "ScoreStreamRequest",
     "Tls",
     "Transaction",
+    "Transfer",
+    "TransferKind",
     "UnauthenticatedError",
     "UnavailableError",
     "Verdict",
@@ -57,7 +65,7 @@ __all__ = [
 ]
 
 
-class Client(_ScoringCalls, _ReviewCalls, _ModelCalls):
+class Client(_ScoringCalls, _TransferCalls, _PolicyCalls, _ReviewCalls, _ModelCalls):
     """Safe to share between threads.
 
     `timeout` bounds each attempt, in seconds. A call is repeated up to `retries` times, with

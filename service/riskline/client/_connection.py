@@ -19,7 +19,13 @@ from riskline.domain.errors import (
     RisklineError,
     UnavailableError,
 )
-from riskline.v1 import models_pb2_grpc, review_pb2_grpc, scoring_pb2_grpc
+from riskline.v1 import (
+    ledger_pb2_grpc,
+    models_pb2_grpc,
+    policy_pb2_grpc,
+    review_pb2_grpc,
+    scoring_pb2_grpc,
+)
 
 _Response = TypeVar("_Response")
 File = str | PathLike[str]
@@ -68,6 +74,8 @@ class Connection:
         self._scoring = scoring_pb2_grpc.ScoringServiceStub(self._channel)
         self._review = review_pb2_grpc.ReviewServiceStub(self._channel)
         self._models = models_pb2_grpc.ModelServiceStub(self._channel)
+        self._transfers = ledger_pb2_grpc.TransferServiceStub(self._channel)
+        self._policy = policy_pb2_grpc.PolicyServiceStub(self._channel)
 
     def __enter__(self) -> Self:
         return self

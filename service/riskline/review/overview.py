@@ -60,5 +60,5 @@ def recent_days(database: Database, days: int) -> list[Day]:
     """Ends with today, in UTC."""
     first = ids.now() // DAY - days + 1
     with database.read() as connection:
-        counts = counts.by_day(connection, first, days)
-    return [Day(day * DAY, *pair) for day, pair in enumerate(counts, first)]
+        found = counts.by_day(connection, first, days)
+    return [Day(day * DAY, *pair) for day, pair in enumerate(found, first)]

@@ -23,9 +23,10 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from riskline.v1 import transfer_pb2 as riskline_dot_v1_dot_transfer__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ariskline/v1/decision.proto\x12\x0briskline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe6\x02\n\x0bTransaction\x12\n\n\x02id\x18\x01 \x01(\t\x12\x38\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32&.riskline.v1.Transaction.FeaturesEntry\x12\x17\n\x0fpacked_features\x18\x03 \x01(\x0c\x12\x12\n\nsubject_id\x18\x04 \x01(\t\x12.\n\nevent_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12<\n\nattributes\x18\x06 \x03(\x0b\x32(.riskline.v1.Transaction.AttributesEntry\x12\x12\n\nparent_ids\x18\x07 \x03(\t\x1a/\n\rFeaturesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x8a\x01\n\nThresholds\x12\x18\n\x10\x66lag_probability\x18\x01 \x01(\x01\x12!\n\x19review_mutual_information\x18\x02 \x01(\x01\x12\x1e\n\x16review_probability_low\x18\x03 \x01(\x01\x12\x1f\n\x17review_probability_high\x18\x04 \x01(\x01\"i\n\x06Reason\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\x14\n\x0c\x63ontribution\x18\x02 \x01(\x01\x12\r\n\x05value\x18\x03 \x01(\x01\x12\x13\n\x0btypical_low\x18\x04 \x01(\x01\x12\x14\n\x0ctypical_high\x18\x05 \x01(\x01\"|\n\x07Lineage\x12$\n\x04mode\x18\x01 \x01(\x0e\x32\x16.riskline.v1.GraphMode\x12\x1a\n\x12unknown_parent_ids\x18\x02 \x03(\t\x12\x13\n\x0b\x63one_capped\x18\x03 \x01(\x08\x12\x1a\n\x12\x63ited_decision_ids\x18\x04 \x03(\t\"\xfb\x03\n\x08\x44\x65\x63ision\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\x0etransaction_id\x18\x02 \x01(\t\x12\x1b\n\x13illicit_probability\x18\x03 \x01(\x01\x12\x1f\n\x17unperturbed_probability\x18\x04 \x01(\x01\x12\x1a\n\x12mutual_information\x18\x05 \x01(\x01\x12%\n\x1dmutual_information_percentile\x18\x06 \x01(\x01\x12!\n\x05route\x18\x07 \x01(\x0e\x32\x12.riskline.v1.Route\x12\"\n\x06\x63\x61uses\x18\x08 \x03(\x0e\x32\x12.riskline.v1.Cause\x12\r\n\x05model\x18\t \x01(\t\x12\x15\n\rmodel_version\x18\n \x01(\t\x12+\n\nthresholds\x18\x0b \x01(\x0b\x32\x17.riskline.v1.Thresholds\x12\x0f\n\x07\x63\x61se_id\x18\x0c \x01(\t\x12\x12\n\nsubject_id\x18\r \x01(\t\x12/\n\x0b\x63reate_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x07reasons\x18\x0f \x03(\x0b\x32\x13.riskline.v1.Reason\x12\r\n\x05sweep\x18\x10 \x03(\x01\x12%\n\x07lineage\x18\x11 \x01(\x0b\x32\x14.riskline.v1.Lineage*Q\n\x05Route\x12\x15\n\x11ROUTE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROUTE_CLEAR\x10\x01\x12\x0e\n\nROUTE_FLAG\x10\x02\x12\x10\n\x0cROUTE_REVIEW\x10\x03*\x97\x01\n\x05\x43\x61use\x12\x15\n\x11\x43\x41USE_UNSPECIFIED\x10\x00\x12!\n\x1d\x43\x41USE_HIGH_MUTUAL_INFORMATION\x10\x01\x12\x16\n\x12\x43\x41USE_OUT_OF_RANGE\x10\x02\x12 \n\x1c\x43\x41USE_BORDERLINE_PROBABILITY\x10\x03\x12\x1a\n\x16\x43\x41USE_HIGH_PROBABILITY\x10\x04*T\n\tGraphMode\x12\x1a\n\x16GRAPH_MODE_UNSPECIFIED\x10\x00\x12\x14\n\x10GRAPH_MODE_WHOLE\x10\x01\x12\x15\n\x11GRAPH_MODE_ONLINE\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ariskline/v1/decision.proto\x12\x0briskline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ariskline/v1/transfer.proto\"\xfe\x02\n\x0bTransaction\x12\n\n\x02id\x18\x01 \x01(\t\x12\x38\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32&.riskline.v1.Transaction.FeaturesEntry\x12\x17\n\x0fpacked_features\x18\x03 \x01(\x0c\x12\x12\n\nsubject_id\x18\x04 \x01(\t\x12.\n\nevent_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12<\n\nattributes\x18\x06 \x03(\x0b\x32(.riskline.v1.Transaction.AttributesEntry\x12\x12\n\nparent_ids\x18\x07 \x03(\t\x12\x16\n\x0erequest_review\x18\x08 \x01(\x08\x1a/\n\rFeaturesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x8a\x01\n\nThresholds\x12\x18\n\x10\x66lag_probability\x18\x01 \x01(\x01\x12!\n\x19review_mutual_information\x18\x02 \x01(\x01\x12\x1e\n\x16review_probability_low\x18\x03 \x01(\x01\x12\x1f\n\x17review_probability_high\x18\x04 \x01(\x01\"i\n\x06Reason\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\x14\n\x0c\x63ontribution\x18\x02 \x01(\x01\x12\r\n\x05value\x18\x03 \x01(\x01\x12\x13\n\x0btypical_low\x18\x04 \x01(\x01\x12\x14\n\x0ctypical_high\x18\x05 \x01(\x01\"|\n\x07Lineage\x12$\n\x04mode\x18\x01 \x01(\x0e\x32\x16.riskline.v1.GraphMode\x12\x1a\n\x12unknown_parent_ids\x18\x02 \x03(\t\x12\x13\n\x0b\x63one_capped\x18\x03 \x01(\x08\x12\x1a\n\x12\x63ited_decision_ids\x18\x04 \x03(\t\"T\n\x07Routing\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\x0c\n\x04list\x18\x02 \x01(\t\x12\x16\n\x0epolicy_version\x18\x03 \x01(\x03\x12\x15\n\rlists_version\x18\x04 \x01(\x03\"\xcd\x04\n\x08\x44\x65\x63ision\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\x0etransaction_id\x18\x02 \x01(\t\x12\x1b\n\x13illicit_probability\x18\x03 \x01(\x01\x12\x1f\n\x17unperturbed_probability\x18\x04 \x01(\x01\x12\x1a\n\x12mutual_information\x18\x05 \x01(\x01\x12%\n\x1dmutual_information_percentile\x18\x06 \x01(\x01\x12!\n\x05route\x18\x07 \x01(\x0e\x32\x12.riskline.v1.Route\x12\"\n\x06\x63\x61uses\x18\x08 \x03(\x0e\x32\x12.riskline.v1.Cause\x12\r\n\x05model\x18\t \x01(\t\x12\x15\n\rmodel_version\x18\n \x01(\t\x12+\n\nthresholds\x18\x0b \x01(\x0b\x32\x17.riskline.v1.Thresholds\x12\x0f\n\x07\x63\x61se_id\x18\x0c \x01(\t\x12\x12\n\nsubject_id\x18\r \x01(\t\x12/\n\x0b\x63reate_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x07reasons\x18\x0f \x03(\x0b\x32\x13.riskline.v1.Reason\x12\r\n\x05sweep\x18\x10 \x03(\x01\x12%\n\x07lineage\x18\x11 \x01(\x0b\x32\x14.riskline.v1.Lineage\x12%\n\x07routing\x18\x12 \x01(\x0b\x32\x14.riskline.v1.Routing\x12)\n\tscreening\x18\x13 \x01(\x0b\x32\x16.riskline.v1.Screening*Q\n\x05Route\x12\x15\n\x11ROUTE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROUTE_CLEAR\x10\x01\x12\x0e\n\nROUTE_FLAG\x10\x02\x12\x10\n\x0cROUTE_REVIEW\x10\x03*\xfa\x01\n\x05\x43\x61use\x12\x15\n\x11\x43\x41USE_UNSPECIFIED\x10\x00\x12!\n\x1d\x43\x41USE_HIGH_MUTUAL_INFORMATION\x10\x01\x12\x16\n\x12\x43\x41USE_OUT_OF_RANGE\x10\x02\x12 \n\x1c\x43\x41USE_BORDERLINE_PROBABILITY\x10\x03\x12\x1a\n\x16\x43\x41USE_HIGH_PROBABILITY\x10\x04\x12\x16\n\x12\x43\x41USE_THIN_HISTORY\x10\x05\x12\x10\n\x0c\x43\x41USE_DENIED\x10\x06\x12\x0e\n\nCAUSE_RULE\x10\x07\x12\x12\n\x0e\x43\x41USE_EXPOSURE\x10\x08\x12\x13\n\x0f\x43\x41USE_REQUESTED\x10\t*T\n\tGraphMode\x12\x1a\n\x16GRAPH_MODE_UNSPECIFIED\x10\x00\x12\x14\n\x10GRAPH_MODE_WHOLE\x10\x01\x12\x15\n\x11GRAPH_MODE_ONLINE\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,24 +37,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TRANSACTION_FEATURESENTRY']._serialized_options = b'8\001'
   _globals['_TRANSACTION_ATTRIBUTESENTRY']._loaded_options = None
   _globals['_TRANSACTION_ATTRIBUTESENTRY']._serialized_options = b'8\001'
-  _globals['_ROUTE']._serialized_start=1321
-  _globals['_ROUTE']._serialized_end=1402
-  _globals['_CAUSE']._serialized_start=1405
-  _globals['_CAUSE']._serialized_end=1556
-  _globals['_GRAPHMODE']._serialized_start=1558
-  _globals['_GRAPHMODE']._serialized_end=1642
-  _globals['_TRANSACTION']._serialized_start=77
-  _globals['_TRANSACTION']._serialized_end=435
-  _globals['_TRANSACTION_FEATURESENTRY']._serialized_start=337
-  _globals['_TRANSACTION_FEATURESENTRY']._serialized_end=384
-  _globals['_TRANSACTION_ATTRIBUTESENTRY']._serialized_start=386
-  _globals['_TRANSACTION_ATTRIBUTESENTRY']._serialized_end=435
-  _globals['_THRESHOLDS']._serialized_start=438
-  _globals['_THRESHOLDS']._serialized_end=576
-  _globals['_REASON']._serialized_start=578
-  _globals['_REASON']._serialized_end=683
-  _globals['_LINEAGE']._serialized_start=685
-  _globals['_LINEAGE']._serialized_end=809
-  _globals['_DECISION']._serialized_start=812
-  _globals['_DECISION']._serialized_end=1319
+  _globals['_ROUTE']._serialized_start=1541
+  _globals['_ROUTE']._serialized_end=1622
+  _globals['_CAUSE']._serialized_start=1625
+  _globals['_CAUSE']._serialized_end=1875
+  _globals['_GRAPHMODE']._serialized_start=1877
+  _globals['_GRAPHMODE']._serialized_end=1961
+  _globals['_TRANSACTION']._serialized_start=105
+  _globals['_TRANSACTION']._serialized_end=487
+  _globals['_TRANSACTION_FEATURESENTRY']._serialized_start=389
+  _globals['_TRANSACTION_FEATURESENTRY']._serialized_end=436
+  _globals['_TRANSACTION_ATTRIBUTESENTRY']._serialized_start=438
+  _globals['_TRANSACTION_ATTRIBUTESENTRY']._serialized_end=487
+  _globals['_THRESHOLDS']._serialized_start=490
+  _globals['_THRESHOLDS']._serialized_end=628
+  _globals['_REASON']._serialized_start=630
+  _globals['_REASON']._serialized_end=735
+  _globals['_LINEAGE']._serialized_start=737
+  _globals['_LINEAGE']._serialized_end=861
+  _globals['_ROUTING']._serialized_start=863
+  _globals['_ROUTING']._serialized_end=947
+  _globals['_DECISION']._serialized_start=950
+  _globals['_DECISION']._serialized_end=1539
 # @@protoc_insertion_point(module_scope)

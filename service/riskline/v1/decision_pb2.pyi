@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from riskline.v1 import transfer_pb2 as _transfer_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -61,6 +62,16 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     """Review: the probability lies in the review band."""
     CAUSE_HIGH_PROBABILITY: _Cause.ValueType  # 4
     """Flag: the probability is at or above its threshold."""
+    CAUSE_THIN_HISTORY: _Cause.ValueType  # 5
+    """Review: the address has too few transfers for the model to decide alone."""
+    CAUSE_DENIED: _Cause.ValueType  # 6
+    """Flag: a party is on the deny list that `routing` names."""
+    CAUSE_RULE: _Cause.ValueType  # 7
+    """Either: by the rule that `routing` names."""
+    CAUSE_EXPOSURE: _Cause.ValueType  # 8
+    """Either: the exposure is at or above one of the policy's thresholds."""
+    CAUSE_REQUESTED: _Cause.ValueType  # 9
+    """The caller asked for a review."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper):
     """Why a transaction was not cleared."""
@@ -74,6 +85,16 @@ CAUSE_BORDERLINE_PROBABILITY: Cause.ValueType  # 3
 """Review: the probability lies in the review band."""
 CAUSE_HIGH_PROBABILITY: Cause.ValueType  # 4
 """Flag: the probability is at or above its threshold."""
+CAUSE_THIN_HISTORY: Cause.ValueType  # 5
+"""Review: the address has too few transfers for the model to decide alone."""
+CAUSE_DENIED: Cause.ValueType  # 6
+"""Flag: a party is on the deny list that `routing` names."""
+CAUSE_RULE: Cause.ValueType  # 7
+"""Either: by the rule that `routing` names."""
+CAUSE_EXPOSURE: Cause.ValueType  # 8
+"""Either: the exposure is at or above one of the policy's thresholds."""
+CAUSE_REQUESTED: Cause.ValueType  # 9
+"""The caller asked for a review."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 class _GraphMode:
@@ -151,12 +172,15 @@ class Transaction(_message.Message):
     EVENT_TIME_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
     PARENT_IDS_FIELD_NUMBER: _builtins.int
+    REQUEST_REVIEW_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The caller's key, 1 to 256 bytes. Scoring an id again attaches to its open case."""
     packed_features: _builtins.bytes
     """Raw values as little-endian float32 in the model's order. The request must give `schema_id`."""
     subject_id: _builtins.str
     """The customer or wallet behind the transaction. Stored, never scored."""
+    request_review: _builtins.bool
+    """Opens a case whatever the route, and makes a CLEAR a REVIEW."""
     @_builtins.property
     def features(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """Raw values by name: every feature of the model, and no others."""
@@ -185,10 +209,11 @@ class Transaction(_message.Message):
         event_time: _timestamp_pb2.Timestamp | None = ...,
         attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         parent_ids: _abc.Iterable[_builtins.str] | None = ...,
+        request_review: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["event_time", b"event_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "event_time", b"event_time", "features", b"features", "id", b"id", "packed_features", b"packed_features", "parent_ids", b"parent_ids", "subject_id", b"subject_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "event_time", b"event_time", "features", b"features", "id", b"id", "packed_features", b"packed_features", "parent_ids", b"parent_ids", "request_review", b"request_review", "subject_id", b"subject_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -300,6 +325,38 @@ class Lineage(_message.Message):
 Global___Lineage: _TypeAlias = Lineage  # noqa: Y015
 
 @_typing.final
+class Routing(_message.Message):
+    """The lists and policy behind a route."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RULE_FIELD_NUMBER: _builtins.int
+    LIST_FIELD_NUMBER: _builtins.int
+    POLICY_VERSION_FIELD_NUMBER: _builtins.int
+    LISTS_VERSION_FIELD_NUMBER: _builtins.int
+    rule: _builtins.str
+    """The rule or the list that decided; both are empty where neither did."""
+    list: _builtins.str
+    policy_version: _builtins.int
+    """Those in force. 0 is none."""
+    lists_version: _builtins.int
+    def __init__(
+        self,
+        *,
+        rule: _builtins.str = ...,
+        list: _builtins.str = ...,
+        policy_version: _builtins.int = ...,
+        lists_version: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["list", b"list", "lists_version", b"lists_version", "policy_version", b"policy_version", "rule", b"rule"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Routing: _TypeAlias = Routing  # noqa: Y015
+
+@_typing.final
 class Decision(_message.Message):
     """The stored, unchangeable outcome of scoring one transaction once."""
 
@@ -322,6 +379,8 @@ class Decision(_message.Message):
     REASONS_FIELD_NUMBER: _builtins.int
     SWEEP_FIELD_NUMBER: _builtins.int
     LINEAGE_FIELD_NUMBER: _builtins.int
+    ROUTING_FIELD_NUMBER: _builtins.int
+    SCREENING_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A UUID, version 7."""
     transaction_id: _builtins.str
@@ -359,6 +418,14 @@ class Decision(_message.Message):
     def lineage(self) -> Global___Lineage:
         """Set by graph models."""
 
+    @_builtins.property
+    def routing(self) -> Global___Routing:
+        """Unset while there are no lists and no policy."""
+
+    @_builtins.property
+    def screening(self) -> _transfer_pb2.Screening:
+        """Set by ScoreTransfers."""
+
     def __init__(
         self,
         *,
@@ -379,10 +446,12 @@ class Decision(_message.Message):
         reasons: _abc.Iterable[Global___Reason] | None = ...,
         sweep: _abc.Iterable[_builtins.float] | None = ...,
         lineage: Global___Lineage | None = ...,
+        routing: Global___Routing | None = ...,
+        screening: _transfer_pb2.Screening | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "lineage", b"lineage", "thresholds", b"thresholds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "lineage", b"lineage", "routing", b"routing", "screening", b"screening", "thresholds", b"thresholds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["case_id", b"case_id", "causes", b"causes", "create_time", b"create_time", "id", b"id", "illicit_probability", b"illicit_probability", "lineage", b"lineage", "model", b"model", "model_version", b"model_version", "mutual_information", b"mutual_information", "mutual_information_percentile", b"mutual_information_percentile", "reasons", b"reasons", "route", b"route", "subject_id", b"subject_id", "sweep", b"sweep", "thresholds", b"thresholds", "transaction_id", b"transaction_id", "unperturbed_probability", b"unperturbed_probability"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case_id", b"case_id", "causes", b"causes", "create_time", b"create_time", "id", b"id", "illicit_probability", b"illicit_probability", "lineage", b"lineage", "model", b"model", "model_version", b"model_version", "mutual_information", b"mutual_information", "mutual_information_percentile", b"mutual_information_percentile", "reasons", b"reasons", "route", b"route", "routing", b"routing", "screening", b"screening", "subject_id", b"subject_id", "sweep", b"sweep", "thresholds", b"thresholds", "transaction_id", b"transaction_id", "unperturbed_probability", b"unperturbed_probability"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,28 +1,26 @@
 """The gRPC port."""
 
 from collections.abc import AsyncIterator
+from importlib import import_module
 from typing import Any
 
 import grpc
+from google.protobuf import descriptor_pool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from riskline.api.calls import Context, Gate, Servicer, streaming
 from riskline.api.grpc.streams import OrderedStreams
-from riskline.api.models import ModelServicer
 from riskline.api.parts import Parts
-from riskline.api.review import ReviewServicer
-from riskline.api.scoring import ScoringServicer
+from riskline.api.services import services
 from riskline.api.settings import Settings, Tls
 from riskline.domain import limits
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.roles import Role
 from riskline.scoring.admission import Admission
-from riskline.v1 import models_pb2_grpc, review_pb2_grpc, scoring_pb2_grpc
 
 DRAIN_SECONDS = 20
 MAX_CONCURRENT_CALLS = 4096
-_SERVICES = [f"riskline.v1.{name}Service" for name in ("Scoring", "Review", "Model")]
 _WATCHED_CODES = ("OK", "RESOURCE_EXHAUSTED", "UNAVAILABLE", "INTERNAL")
 
 
@@ -34,14 +32,17 @@ class GrpcServer:
             maximum_concurrent_rpcs=MAX_CONCURRENT_CALLS,
         )
         gate, admission = Gate(parts.keyring, parts.metrics), Admission(settings.max_pending_rows)
-        scoring: Any = ScoringServicer(gate, parts, admission, self._streams)
-        review: Any = ReviewServicer(gate, parts, self._streams)
-        models: Any = ModelServicer(gate, parts)
-        scoring_pb2_grpc.add_ScoringServiceServicer_to_server(scoring, server)
-        review_pb2_grpc.add_ReviewServiceServicer_to_server(review, server)
-        models_pb2_grpc.add_ModelServiceServicer_to_server(models, server)
+        self._services = services(gate, parts, admission, self._streams)
+        for name, servicer in self._services.items():
+            service = descriptor_pool.Default().FindServiceByName(name)
+            stubs = import_module(
+                service.file.name.removesuffix(".proto").replace("/", ".") + "_pb2_grpc"
+            )
+            getattr(stubs, f"add_{service.name}Servicer_to_server")(servicer, server)
         health_pb2_grpc.add_HealthServicer_to_server(self._probe, server)
-        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(_Reflection(gate), server)
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(
+            _Reflection(gate, list(self._services)), server
+        )
         parts.metrics.offered(["Score", "ScoreGraph"], _WATCHED_CODES)
         try:
             if settings.tls:
@@ -58,7 +59,7 @@ class GrpcServer:
 
     async def set_ready(self, ready: bool) -> None:
         statuses = health_pb2.HealthCheckResponse
-        for service in ("", *_SERVICES):
+        for service in ("", *self._services):
             await self._probe.set(service, statuses.SERVING if ready else statuses.NOT_SERVING)
 
     async def drain(self) -> None:
@@ -67,9 +68,9 @@ class GrpcServer:
 
 
 class _Reflection(Servicer):
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Gate, names: list[str]) -> None:
         super().__init__(gate)
-        listed = [*_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        listed = [*names, health.SERVICE_NAME, reflection.SERVICE_NAME]
         self._library = reflection.aio.ReflectionServicer(listed)
 
     @streaming(*Role)

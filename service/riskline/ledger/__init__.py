@@ -1,0 +1,1 @@
+"""Private: transfers, and what they say about an address."""

@@ -1,0 +1,152 @@
+"""An address's totals, as the authors of the public Ethereum table computed them.
+
+Their quirks are kept, since models learn from that table. docs/transfers.md defines each total.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from riskline.domain.totals import NAMES
+from riskline.domain.transfers import Kind, Transfer
+
+_WEI = 10**18
+_MINUTE = 60 * 10**6
+_LARGEST = float(np.finfo(np.float32).max)
+
+# What is counted once: a letter for each set, which leads that set's marks.
+_PAYERS, _PAYEES, _TOKEN_PAYERS, _TOKEN_PAYEES, _OWN_PAYEES = "abcde"
+_CONTRACTS, _NAMES_SENT, _NAMES_RECEIVED = "fgh"
+
+
+@dataclass(slots=True)
+class _Amounts:
+    count: int = 0
+    total: int = 0
+    least: int = 0
+    most: int = 0
+    # The time since the row before, summed.
+    waits: int = 0
+
+    def add(self, amount: int, wait: int = 0) -> None:
+        if amount < self.least or not self.count:
+            self.least = amount
+        if amount > self.most:
+            self.most = amount
+        self.count += 1
+        self.total += amount
+        self.waits += wait
+
+    @property
+    def spread(self) -> list[float]:
+        mean = self.total / (self.count or 1)
+        return [round(value / _WEI, 6) for value in (self.least, self.most, mean)]
+
+    @property
+    def mean_wait(self) -> float:
+        return round(self.waits / self.count / _MINUTE, 2) if self.count > 1 else 0
+
+
+@dataclass(slots=True)
+class Totals:
+    """Takes an address's transfers in the order of their places."""
+
+    address: str
+    # How many transfers the totals rest on. Internal ones count toward none.
+    length: int = 0
+    first_time: int | None = None
+    last_time: int = 0
+    distinct: dict[str, int] = field(default_factory=dict)
+    # Sent, received and creations; then tokens sent, received and of its own contract.
+    amounts: list[_Amounts] = field(default_factory=lambda: [_Amounts() for _ in range(6)])
+    # The marks that are known to be counted.
+    seen: set[str] = field(default_factory=set)
+
+    def add(self, transfer: Transfer) -> list[str]:
+        """Returns the marks that this transfer is the first to have."""
+        if transfer.kind is Kind.INTERNAL:
+            return []
+        sent, received, created, tokens_sent, tokens_received, own = self.amounts
+        wait, self.length = 0, self.length + 1
+        if transfer.kind is Kind.TOKEN:
+            sent, received = tokens_sent, tokens_received
+            if transfer.asset == self.address:
+                own.add(transfer.amount)
+        else:
+            if self.first_time is None:
+                self.first_time = self.last_time = transfer.time
+            wait, self.last_time = transfer.time - self.last_time, transfer.time
+            if not transfer.recipient:
+                created.add(transfer.amount)
+        if transfer.sender == self.address:
+            sent.add(transfer.amount, wait)
+        if transfer.recipient == self.address:
+            received.add(transfer.amount, wait)
+        new = [mark for mark in self.marks(transfer) if mark not in self.seen]
+        for mark in new:
+            self.seen.add(mark)
+            self.distinct[mark[0]] = self.distinct.get(mark[0], 0) + 1
+        return new
+
+    def marks(self, transfer: Transfer) -> list[str]:
+        """What the transfer gives to the distinct counts."""
+        token, name, found = transfer.kind is Kind.TOKEN, transfer.token_name or transfer.asset, []
+        if transfer.sender == self.address:
+            found.append((_TOKEN_PAYEES if token else _PAYEES) + transfer.recipient)
+            if token:
+                found.append(_NAMES_SENT + name)
+        if transfer.recipient == self.address:
+            found.append((_TOKEN_PAYERS if token else _PAYERS) + transfer.sender)
+            if token:
+                found += _CONTRACTS + transfer.asset, _NAMES_RECEIVED + name
+        if transfer.asset == self.address:
+            found.append(_OWN_PAYEES + transfer.recipient)
+        return found
+
+    def values(self) -> list[float]:
+        """In the order of NAMES. Spam tokens can overflow a float32, so values are capped."""
+        sent, received, created, tokens_sent, tokens_received, own = self.amounts
+        lifetime = 0 if self.first_time is None else self.last_time - self.first_time
+
+        def distinct(*letters: str) -> list[int]:
+            return [self.distinct.get(letter, 0) for letter in letters]
+
+        values = [
+            *(sent.mean_wait, received.mean_wait, round(lifetime / _MINUTE, 2)),
+            *(sent.count, received.count, created.count, *distinct(_PAYERS, _PAYEES)),
+            *(*received.spread, *sent.spread, *created.spread),
+            sent.count + received.count + created.count,
+            *(sent.total / _WEI, received.total / _WEI, created.total / _WEI),
+            (received.total - sent.total - created.total) / _WEI,
+            tokens_sent.count + tokens_received.count + own.count,
+            *(tokens_received.total / _WEI, tokens_sent.total / _WEI, own.total / _WEI),
+            *distinct(_TOKEN_PAYEES, _TOKEN_PAYERS, _OWN_PAYEES, _CONTRACTS),
+            *(*tokens_received.spread, *tokens_sent.spread),
+            *distinct(_NAMES_SENT, _NAMES_RECEIVED),
+        ]
+        return [max(-_LARGEST, min(value, _LARGEST)) for value in values]
+
+    def by_name(self) -> dict[str, float]:
+        return dict(zip(NAMES, self.values(), strict=True))
+
+    def saved(self) -> list[Any]:
+        """JSON values. `seen` is left out, since it grows with the history."""
+        amounts = [[a.count, a.total, a.least, a.most, a.waits] for a in self.amounts]
+        return [self.length, self.first_time, self.last_time, self.distinct, amounts]
+
+    @classmethod
+    def restored(cls, address: str, saved: list[Any]) -> Self:
+        length, first_time, last_time, distinct, amounts = saved
+        return cls(
+            address, length, first_time, last_time, distinct, [_Amounts(*a) for a in amounts]
+        )
+
+    @classmethod
+    def of(cls, address: str, history: Iterable[Transfer]) -> Self:
+        """`history` holds each of the address's transfers once, in any order."""
+        totals = cls(address)
+        for transfer in sorted(history, key=lambda transfer: transfer.place):
+            totals.add(transfer)
+        return totals
