@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -58,3 +59,9 @@ def test_saving_never_overwrites_other_files(tmp_path):
     with pytest.raises(InvalidInputError, match="something other than a bundle"):
         folder.save(accounts.BUNDLE, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
+
+
+def test_a_bundle_of_format_1_opens_with_the_usual_shortest_history():
+    released = Path(__file__).parents[1] / "released/0001/table"
+    assert json.loads((released / "manifest.json").read_text())["format_version"] == 1
+    assert folder.load(released).manifest.shortest_history == 6

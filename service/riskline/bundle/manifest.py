@@ -2,12 +2,15 @@
 
 from typing import Annotated, Self
 
-from pydantic import Field, JsonValue, PositiveFloat, model_validator
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validator
 
 from riskline.bundle.schema import Frozen, Schema
 from riskline.domain.decisions import Thresholds
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# For bundles of format 1, and those trained without histories: a model that has seen only
+# whole histories flags many licit addresses on their first five transfers.
+USUAL_SHORTEST_HISTORY = 6
 
 ModelName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,62}$")]
 
@@ -36,6 +39,8 @@ class Manifest(Frozen):
     network: dict[str, JsonValue]
     sweep: SweepSettings
     thresholds: Thresholds
+    # The fewest transfers, the screened one included, at which the model may flag or clear alone.
+    shortest_history: PositiveInt = USUAL_SHORTEST_HISTORY
     # How it was trained: the recipe, the seed, the split and a hash of the data.
     training: dict[str, JsonValue]
     # None for a table model. For a graph model, `thresholds` are those of whole-graph mode.
