@@ -5,9 +5,8 @@ import pytest
 
 from riskline.bundle import folder
 from riskline.client import GraphMode, InvalidInputError, NotFoundError, Route
-from riskline.domain import limits
+from riskline.domain import ids, limits
 from riskline.domain.cases import DAY
-from riskline.store import ids
 from riskline.v1.scoring_pb2 import ScoreStreamRequest
 from tests.graphs.reference import Reference
 from tests.graphs.served import (

@@ -7,9 +7,10 @@ from alembic.migration import MigrationContext
 from hypothesis import given
 from hypothesis import strategies as st
 
+from riskline.domain import ids
 from riskline.domain.cases import Event, EventKind
 from riskline.domain.errors import InvalidInputError, UnavailableError
-from riskline.store import ids, tables
+from riskline.store import tables
 from riskline.store.backends.database import Database
 from riskline.store.log import events
 from tests.support.stored import store_call

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from riskline.domain import ids
 from riskline.domain.cases import DAY, ReviewPolicy
 from riskline.domain.decisions import (
     Provenance,
@@ -11,7 +12,6 @@ from riskline.domain.decisions import (
     Thresholds,
     Transaction,
 )
-from riskline.store import ids
 from riskline.store.log import decision_log
 from tests.support.accounts import fresh_id
 

@@ -7,9 +7,10 @@ import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from riskline.domain import ids
 from riskline.domain.errors import InvalidInputError, UnauthenticatedError, quoted
 from riskline.domain.roles import ANONYMOUS, Caller, Role
-from riskline.store import ids, keys
+from riskline.store import keys
 from riskline.store.backends.database import Database
 
 # No call is judged on an older list of keys, so a change is in force everywhere after this long.

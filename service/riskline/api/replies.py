@@ -6,9 +6,9 @@ from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from riskline.domain import ids
 from riskline.domain.cases import Case, Event
 from riskline.domain.decisions import Cause, Decision, Inputs, Provenance, Route
-from riskline.store import ids
 from riskline.v1 import case_pb2, decision_pb2
 
 _ROUTES = {route: decision_pb2.Route.Value(f"ROUTE_{route}") for route in Route}

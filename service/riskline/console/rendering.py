@@ -10,9 +10,8 @@ import jinja2
 from starlette.responses import HTMLResponse
 
 from riskline.console.visitors import Visitor
-from riskline.domain import errors
+from riskline.domain import errors, ids
 from riskline.domain.cases import DAY, HOUR, SECOND
-from riskline.store import ids
 
 _STATUSES = {
     errors.NotFoundError: 404,

@@ -10,10 +10,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from riskline.access.keyring import Keyring, digest
+from riskline.domain import ids
 from riskline.domain.cases import HOUR
 from riskline.domain.errors import InvalidInputError, PermissionDeniedError
 from riskline.domain.roles import ANONYMOUS, Caller, Role
-from riskline.store import ids, sessions
+from riskline.store import sessions
 from riskline.store.backends.database import Database
 
 _COOKIE = "riskline_session"

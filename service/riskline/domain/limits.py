@@ -25,7 +25,11 @@ def check_text(field: str, text: str, limit: int = ID_BYTES, *, required: bool =
     """Returns `text` if it can be stored in `field`."""
     if required and (not text or text.isspace()):
         raise InvalidInputError(f"{field} is empty; it is required")
-    if (size := len(text.encode())) > limit:
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise InvalidInputError(f"{field} is not UTF-8 text; save it as UTF-8") from None
+    if size > limit:
         raise InvalidInputError(f"{field} has {size:,} bytes; the limit is {limit:,}")
     if "\0" in text:
         raise InvalidInputError(f"{field} contains a NUL character; remove it")

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from riskline.bundle.manifest import Manifest
-from riskline.domain import limits
+from riskline.domain import ids, limits
 from riskline.domain.decisions import GraphMode, Lineage, ScoreRequest
 from riskline.domain.errors import InvalidInputError
 from riskline.graphs.cones import Ancestry, Cone, walk
-from riskline.store import ids
 from riskline.store.backends.database import Connection
 from riskline.store.log import graph_nodes
 from riskline.store.log.graph_nodes import Node

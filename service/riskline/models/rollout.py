@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 
 from riskline.bundle import folder
-from riskline.domain import limits
+from riskline.domain import ids, limits
 from riskline.domain.cases import Event, EventKind
 from riskline.domain.errors import ConflictError, InvalidInputError
 from riskline.models.graph_model import GraphModel
 from riskline.models.opener import AnyModel
 from riskline.models.registry import Registry
 from riskline.models.slot import Slot
-from riskline.store import bundles, deployments, ids
+from riskline.store import bundles, deployments
 from riskline.store.backends.database import Connection, Database
 from riskline.store.deployments import Deployment
 from riskline.store.log import events

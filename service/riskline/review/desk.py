@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 
-from riskline.domain import limits
+from riskline.domain import ids, limits
 from riskline.domain.cases import Case, CaseFilter, CaseState, Command, Event, ReviewPolicy
 from riskline.domain.decisions import Inputs
 from riskline.domain.errors import ConflictError
 from riskline.review import rules
-from riskline.store import ids
 from riskline.store.backends.database import Connection, Database
 from riskline.store.cases import counts, queue
 from riskline.store.log import decisions, events

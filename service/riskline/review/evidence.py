@@ -5,10 +5,9 @@ from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from riskline.domain import limits
+from riskline.domain import ids, limits
 from riskline.domain.cases import Case, Event
 from riskline.domain.decisions import Decision, Inputs
-from riskline.store import ids
 from riskline.store.backends.database import Database
 from riskline.store.cases import queue
 from riskline.store.log import decisions, events

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
+from riskline.domain import ids
 from riskline.domain.cases import DAY
-from riskline.store import ids
 from riskline.store.backends.database import Database
 from riskline.store.cases import counts
 from riskline.store.cases.counts import Backlog

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from riskline.domain import limits
+from riskline.domain import ids, limits
 from riskline.domain.arrays import Bools, Float32s
 from riskline.domain.cases import ReviewPolicy
 from riskline.domain.decisions import GraphMode, Lineage, Score, ScoreRequest
@@ -18,7 +18,6 @@ from riskline.models.graph_model import GraphModel
 from riskline.models.model import Model
 from riskline.models.shadow import ROWS_AT_ONCE
 from riskline.models.slot import Slot
-from riskline.store import ids
 from riskline.store.backends.database import Database
 from riskline.store.log.decision_log import Entry
 from riskline.telemetry.metrics import Metrics

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from riskline.bundle import folder
+from riskline.domain import ids
 from riskline.domain.cases import Event, EventKind
 from riskline.domain.errors import NotFoundError, quoted
-from riskline.store import ids
 from riskline.store.backends.bulk import insert_rows
 from riskline.store.backends.database import Database
 from riskline.store.log import events

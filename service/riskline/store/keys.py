@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from riskline.domain import ids
 from riskline.domain.cases import Event, EventKind
 from riskline.domain.errors import NotFoundError, quoted
 from riskline.domain.roles import Role
-from riskline.store import ids
 from riskline.store.backends.database import Database
 from riskline.store.log import events
 from riskline.store.tables import api_keys

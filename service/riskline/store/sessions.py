@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from riskline.store import ids
+from riskline.domain import ids
 from riskline.store.backends.database import Database
 from riskline.store.tables import sessions
 

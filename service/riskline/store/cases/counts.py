@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from riskline.domain import ids
 from riskline.domain.cases import DAY, CaseState, Verdict
-from riskline.store import ids
 from riskline.store.cases.queue import UNRESOLVED
 from riskline.store.tables import cases
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
+from riskline.domain import ids
 from riskline.domain.cases import CaseState, EventKind, Priority, ReviewPolicy, leaning
 from riskline.domain.decisions import Decision, Route
-from riskline.store import ids
 from riskline.store.backends import bulk
 from riskline.store.cases.queue import UNRESOLVED
 from riskline.store.tables import cases

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from riskline.domain import ids
 from riskline.domain.cases import EventKind, ReviewPolicy
 from riskline.domain.decisions import Decision, Lineage, Provenance, Route, Score, ScoreRequest
-from riskline.store import ids
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Database
 from riskline.store.cases.intake import CaseIntake

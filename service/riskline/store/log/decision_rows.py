@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from riskline.domain import ids
 from riskline.domain.arrays import Float32s
 from riskline.domain.decisions import (
     Cause,
@@ -23,7 +24,6 @@ from riskline.domain.decisions import (
     Thresholds,
     Transaction,
 )
-from riskline.store import ids
 from riskline.store.tables import decisions
 
 # The inputs are large, and only read for one decision at a time.

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from riskline.domain import ids
 from riskline.domain.decisions import Decision, Inputs, Route
 from riskline.domain.errors import NotFoundError, quoted
-from riskline.store import bundles, ids
+from riskline.store import bundles
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Database
 from riskline.store.log import decision_rows

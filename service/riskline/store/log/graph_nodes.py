@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from riskline.domain import ids
 from riskline.domain.arrays import Float32s
-from riskline.store import ids
 from riskline.store.backends import bulk
 from riskline.store.log import decision_rows
 from riskline.store.tables import decisions, model_versions

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from riskline.domain import ids
 from riskline.domain.decisions import Decision, GraphMode, Route
-from riskline.store import ids
 from riskline.store.backends import bulk
 from riskline.store.log import decision_rows
 from riskline.store.tables import citations, decisions

@@ -7,10 +7,10 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from riskline.domain import ids
 from riskline.domain.cases import DAY, SECOND, Event, EventKind
 from riskline.domain.decisions import GraphMode, Route
 from riskline.domain.errors import InvalidInputError
-from riskline.store import ids
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Database
 from riskline.store.log import decision_rows, events
