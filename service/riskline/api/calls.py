@@ -1,45 +1,102 @@
-"""What wraps every RPC: checking the key, mapping errors to statuses, and recording the outcome."""
+"""What wraps every call on either front: its key, role, errors, metrics, log line and trace."""
 
 import asyncio
-import functools
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import grpc
-from google.protobuf.any_pb2 import Any as Packed
-from google.protobuf.message import DecodeError
-from google.rpc import error_details_pb2, status_pb2
-from grpc_status import rpc_status
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import DecodeError, Message
 
 from riskline.access.keyring import Keyring
 from riskline.domain import limits
 from riskline.domain.errors import UnauthenticatedError
 from riskline.domain.roles import Caller, Role
 from riskline.domain.statuses import CODES
+from riskline.scoring.admission import Admission
+from riskline.telemetry import traces
 from riskline.telemetry.metrics import Metrics
 
 _log = logging.getLogger(__name__)
 
 # Under overload, a line for each refusal would cost more than the refusal.
 _FAILURES_LOGGED_PER_SECOND = 20
+ADMITTED_CALLS = frozenset(["Score", "ScoreGraph", "ScoreTransfers", "RecordTransfers"])
+_OK = grpc.StatusCode.OK
 
 Context = grpc.aio.ServicerContext[Any, Any]
+Reply = Message | bytes
+
+
+class Operation(NamedTuple):
+    """An RPC, bound to its handler."""
+
+    name: str
+    path: str
+    method: MethodDescriptor
+    request_type: type[Message]
+    roles: tuple[Role, ...]
+    handler: Callable[[Any, Any], Awaitable[Any]]
+
+
+class Call(Protocol):
+    """One call, as a front carries it. Nothing is parsed until the gate asks."""
+
+    # By lower-case name.
+    headers: Mapping[str, Any]
+    # In bytes, as far as it is known before reading.
+    size: int
+
+    async def read(self, operation: Operation, caller: Caller) -> Any: ...
+
+    def answer(self, operation: Operation, request: Any, caller: Caller) -> Awaitable[Any]: ...
+
+    async def refuse(self, code: grpc.StatusCode, message: str) -> None: ...
+
+    def is_late(self) -> bool: ...
+
+
+class CallError(Exception):
+    """A failure of the transport, which no operation raises."""
+
+    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class Gate:
-    def __init__(self, keyring: Keyring, metrics: Metrics) -> None:
+    def __init__(self, keyring: Keyring, metrics: Metrics, admission: Admission) -> None:
         self.metrics = metrics
-        self._keyring = keyring
+        self._keyring, self._admission = keyring, admission
         self._second = self._failures_logged = 0
 
+    async def serve(self, operation: Operation, call: Call) -> Any:
+        started, code, caller, request = time.perf_counter(), _OK, None, None
+        span = traces.begin(operation.path, call.headers)
+        try:
+            caller = await self._keyring.caller(_secret(call.headers))
+            caller.require(*operation.roles)
+            if operation.name in ADMITTED_CALLS:
+                self._admission.refuse_early(call.size)
+            request = await call.read(operation, caller)
+            return await call.answer(operation, request, caller)
+        except asyncio.CancelledError:
+            late = call.is_late()
+            code = grpc.StatusCode.DEADLINE_EXCEEDED if late else grpc.StatusCode.CANCELLED
+            raise
+        except Exception as error:
+            code, message = describe(error, request)
+            await call.refuse(code, message)
+        finally:
+            self.metrics.called(operation.name, code._name_, time.perf_counter() - started)
+            self.log(operation.name, code, request, caller)
+            if span:
+                traces.end(span, code._name_)
+
     async def identify(self, context: Context) -> Caller:
-        secret = None
-        for name, value in context.invocation_metadata() or ():
-            if name == "authorization" and value[:7].lower() == "bearer ":
-                secret = str(value[7:]).strip()
-        return await self._keyring.caller(secret)
+        return await self._keyring.caller(_secret(dict(context.invocation_metadata() or ())))
 
     async def confirm(self, caller: Caller) -> None:
         """Streams ask again as they go, so that revoking a key ends them."""
@@ -48,7 +105,7 @@ class Gate:
 
     def log(self, method: str, code: grpc.StatusCode, request: Any, caller: Caller | None) -> None:
         """Messages are left out, since they quote feature values."""
-        if code is grpc.StatusCode.OK:
+        if code is _OK:
             if not _log.isEnabledFor(logging.DEBUG):
                 return
         elif not self._may_log_failure():
@@ -59,7 +116,7 @@ class Gate:
             "request_id": getattr(request, "request_id", "")[: limits.ID_BYTES],
             "caller": caller.name if caller else "",
         }
-        if code is grpc.StatusCode.OK:
+        if code is _OK:
             _log.debug("Call finished", extra={"fields": fields})
         else:
             _log.warning("Call failed", extra={"fields": fields})
@@ -76,75 +133,48 @@ class Servicer:
         self._gate = gate
 
 
-_S = TypeVar("_S", bound=Servicer)
-_Request = TypeVar("_Request")
-_Response = TypeVar("_Response")
-_Handler = Callable[[_S, _Request, Context], Coroutine[Any, Any, _Response]]
+_Unary = TypeVar("_Unary", bound=Callable[[Any, Any, Caller], Awaitable[Reply]])
+_Streaming = TypeVar("_Streaming", bound=Callable[[Any, Any, Context], Awaitable[None]])
 
 
-def unary(
-    *roles: Role,
-) -> Callable[
-    [Callable[[_S, _Request, Caller], Awaitable[_Response]]], _Handler[_S, _Request, _Response]
-]:
-    """For a handler that takes the request and its caller. Admins may call every one."""
-    return lambda handler: _guarded(
-        handler, roles, lambda servicer, request, caller, _: handler(servicer, request, caller)
-    )
+def unary(*roles: Role) -> Callable[[_Unary], _Unary]:
+    """For a handler that takes the request and its caller. Admins may call every one.
+
+    It returns a message, or that message's bytes.
+    """
+    return lambda handler: _allow(handler, roles)
 
 
-def streaming(
-    *roles: Role,
-) -> Callable[[Callable[[_S, _Request, Context], Awaitable[None]]], _Handler[_S, _Request, None]]:
-    """For a handler that writes its replies to the context."""
-    return lambda handler: _guarded(
-        handler, roles, lambda servicer, request, _, context: handler(servicer, request, context)
-    )
+def streaming(*roles: Role) -> Callable[[_Streaming], _Streaming]:
+    """For a handler that writes messages, or their bytes, to the context."""
+    return lambda handler: _allow(handler, roles)
 
 
-def _guarded(
-    handler: Callable[..., Any], roles: tuple[Role, ...], invoke: Callable[..., Any]
-) -> Callable[..., Any]:
-    method = handler.__name__
-
-    @functools.wraps(handler)
-    async def handle(servicer: Servicer, request: Any, context: Context) -> Any:
-        gate, started, code, caller = servicer._gate, time.perf_counter(), grpc.StatusCode.OK, None
-        try:
-            caller = await gate.identify(context)
-            caller.require(*roles)
-            return await invoke(servicer, request, caller, context)
-        except asyncio.CancelledError:
-            # A client gives up a moment before our copy of its deadline passes.
-            remaining = context.time_remaining()
-            late = remaining is not None and remaining < 0.01
-            code = grpc.StatusCode.DEADLINE_EXCEEDED if late else grpc.StatusCode.CANCELLED
-            raise
-        except Exception as error:
-            code, message = describe(error, request)
-            await context.abort_with_status(_status(code, message))
-        finally:
-            gate.metrics.called(method, code.name, time.perf_counter() - started)
-            gate.log(method, code, request, caller)
-
-    return handle
+def _allow(handler: Any, roles: tuple[Role, ...]) -> Any:
+    handler.roles = roles
+    return handler
 
 
 def describe(error: Exception, request: Any) -> tuple[grpc.StatusCode, str]:
-    if isinstance(error, DecodeError):
-        return grpc.StatusCode.INVALID_ARGUMENT, "a message is not of this RPC's request type"
     for kind, code in CODES.items():
         if isinstance(error, kind):
             return code, str(error)
+    if isinstance(error, CallError):
+        return error.code, str(error)
+    if isinstance(error, DecodeError):
+        return grpc.StatusCode.INVALID_ARGUMENT, "a message is not of this RPC's request type"
+    # gRPC raises these from a read or a write on a call that has ended.
+    if isinstance(error, grpc.aio.BaseError):
+        return grpc.StatusCode.CANCELLED, "the caller has gone"
     fields = {"request_id": getattr(request, "request_id", "")[: limits.ID_BYTES]}
     _log.error("A call failed unexpectedly", exc_info=error, extra={"fields": fields})
     return grpc.StatusCode.INTERNAL, "the service failed unexpectedly; its log has the cause"
 
 
-@functools.lru_cache(maxsize=16)
-def _status(code: grpc.StatusCode, message: str) -> Any:
-    detail = Packed()
-    detail.Pack(error_details_pb2.ErrorInfo(reason=code.name, domain="riskline"))
-    return rpc_status.to_status(
-        status_pb2.Status(code=code.value[0], message=message, details=[detail])
-    )
+def encoded(reply: Reply) -> bytes:
+    return reply if isinstance(reply, bytes) else reply.SerializeToString()
+
+
+def _secret(headers: Mapping[str, Any]) -> str | None:
+    value: str = headers.get("authorization", "")
+    return value[7:].strip() if value[:7].lower() == "bearer " else None

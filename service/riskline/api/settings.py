@@ -9,10 +9,10 @@ from riskline.telemetry.logs import LogFormat
 
 
 @dataclass(frozen=True)
-class Tls:
+class ServerCertificate:
     certificate: Path
     key: Path
-    # Makes it mutual, on the gRPC port.
+    # Makes it mutual, for the API on both ports.
     client_authority: Path | None
 
 
@@ -27,7 +27,7 @@ class Settings:
     engine: Runtime
     workers: int
     insecure: bool
-    tls: Tls | None
+    tls: ServerCertificate | None
     review: ReviewPolicy
     thresholds: list[str]
     max_pending_rows: int

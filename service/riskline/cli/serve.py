@@ -95,7 +95,7 @@ def serve(
     log_calls: Annotated[bool, _setting("log-calls", "Log successful calls too.")] = False,
 ) -> None:
     """Score transactions over gRPC, and queue the uncertain ones for review."""
-    from riskline.api.settings import Settings, Tls
+    from riskline.api.settings import ServerCertificate, Settings
     from riskline.domain.cases import ReviewPolicy
     from riskline.server.launch import launch
 
@@ -113,7 +113,7 @@ def serve(
         engine=engine,
         workers=workers,
         insecure=insecure,
-        tls=Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None,
+        tls=ServerCertificate(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None,
         review=ReviewPolicy(review_flags, audit_share, case_due_hours, four_eyes),
         thresholds=thresholds or [],
         max_pending_rows=max_pending_rows,

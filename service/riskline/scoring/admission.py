@@ -7,21 +7,31 @@ from riskline.domain import limits
 from riskline.domain.errors import OverloadedError
 
 _MAX_PENDING_BYTES = 4 * limits.MESSAGE_BYTES
+# Calls with the same number of rows differ a little in size.
+_ALIKE = 0.9
 
 
 class Admission:
     def __init__(self, max_pending_rows: int) -> None:
         self._max_rows = max_pending_rows
-        self._rows = 0
-        self._bytes = 0
+        self._rows = self._bytes = 0
+        self._refused_rows = self._refused_bytes = 0
+
+    def refuse_early(self, size: int) -> None:
+        """Spares parsing a call that `admit` would refuse.
+
+        Its rows are not known yet. One as large as the last to be refused is taken to have as many.
+        """
+        alike = self._refused_rows and size >= _ALIKE * self._refused_bytes
+        self._check(self._refused_rows if alike else 1, size)
 
     @contextmanager
     def admit(self, rows: int, size: int) -> Iterator[None]:
-        # An idle service takes any legal call, however low the limit is set.
-        if self._rows and self._rows + rows > self._max_rows:
-            raise _overloaded(f"{self._max_rows:,} rows")
-        if self._bytes + size > _MAX_PENDING_BYTES:
-            raise _overloaded(f"{_MAX_PENDING_BYTES >> 20} MiB")
+        try:
+            self._check(rows, size)
+        except OverloadedError:
+            self._refused_rows, self._refused_bytes = rows, size
+            raise
         self._rows += rows
         self._bytes += size
         try:
@@ -29,6 +39,17 @@ class Admission:
         finally:
             self._rows -= rows
             self._bytes -= size
+            if not self._rows:
+                self._refused_rows = 0
+
+    def _check(self, rows: int, size: int) -> None:
+        # An idle service takes any legal call, however low the limit is set.
+        if not self._rows:
+            return
+        if self._rows + rows > self._max_rows:
+            raise _overloaded(f"{self._max_rows:,} rows")
+        if self._bytes + size > _MAX_PENDING_BYTES:
+            raise _overloaded(f"{_MAX_PENDING_BYTES >> 20} MiB")
 
 
 def _overloaded(limit: str) -> OverloadedError:

@@ -5,7 +5,7 @@ import ssl
 from collections.abc import Callable
 from contextlib import closing
 
-from riskline.api.settings import Settings, Tls
+from riskline.api.settings import ServerCertificate, Settings
 from riskline.domain.errors import InvalidInputError
 from riskline.server import ports, process, workers
 from riskline.store import keys
@@ -49,7 +49,7 @@ def _check_access(settings: Settings, *, exposed: bool) -> None:
         _log.warning("Other machines can reach this service, and calls are not encrypted")
 
 
-def _check_tls(tls: Tls) -> None:
+def _check_tls(tls: ServerCertificate) -> None:
     """gRPC would only report that it cannot listen."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:

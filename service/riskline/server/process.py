@@ -15,6 +15,7 @@ import uvloop
 from riskline.access.keyring import Keyring
 from riskline.api.grpc.server import GrpcServer
 from riskline.api.http.server import HttpServer
+from riskline.api.operations import Operations
 from riskline.api.parts import Parts
 from riskline.api.settings import Settings
 from riskline.bundle import folder
@@ -56,7 +57,8 @@ async def _serve(
     loopback = ports.is_loopback(address)
     async with AsyncExitStack() as stack:
         parts = _assemble(settings, stack, loopback=loopback)
-        grpc_server = GrpcServer(settings, parts, ports.endpoint(address, port))
+        operations = Operations(parts, settings.max_pending_rows)
+        grpc_server = GrpcServer(settings, operations, ports.endpoint(address, port))
         upkeep = Upkeep(parts, grpc_server.set_ready)
         stack.push_async_callback(upkeep.close)
         http = HttpServer(settings, parts, lambda: upkeep.ready, loopback=loopback)

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from prometheus_client.multiprocess import mark_process_dead
 
-from riskline.api.grpc.server import DRAIN_SECONDS
 from riskline.api.http.exposition import SHARED_FOLDER
+from riskline.api.operations import DRAIN_SECONDS
 from riskline.api.settings import Settings
 from riskline.domain.errors import RisklineError
 from riskline.server import process

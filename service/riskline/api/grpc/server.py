@@ -1,49 +1,37 @@
 """The gRPC port."""
 
 from collections.abc import AsyncIterator
-from importlib import import_module
 from typing import Any
 
 import grpc
-from google.protobuf import descriptor_pool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
+from grpc_reflection.v1alpha import reflection
 
 from riskline.api.calls import Context, Gate, Servicer, streaming
-from riskline.api.grpc.streams import OrderedStreams
-from riskline.api.parts import Parts
-from riskline.api.services import services
-from riskline.api.settings import Settings, Tls
+from riskline.api.grpc.handlers import handler
+from riskline.api.operations import DRAIN_SECONDS, MAX_CONCURRENT_CALLS, Operations, bind
+from riskline.api.settings import ServerCertificate, Settings
 from riskline.domain import limits
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.roles import Role
-from riskline.scoring.admission import Admission
-
-DRAIN_SECONDS = 20
-MAX_CONCURRENT_CALLS = 4096
-_WATCHED_CODES = ("OK", "RESOURCE_EXHAUSTED", "UNAVAILABLE", "INTERNAL")
 
 
 class GrpcServer:
-    def __init__(self, settings: Settings, parts: Parts, endpoint: str) -> None:
-        self._streams, self._probe = OrderedStreams(), health.aio.HealthServicer()
+    def __init__(self, settings: Settings, operations: Operations, endpoint: str) -> None:
+        self._streams, self._probe = operations.streams, health.aio.HealthServicer()
         self._server = server = grpc.aio.server(
             options=[*limits.GRPC_OPTIONS, *_options(settings)],
             maximum_concurrent_rpcs=MAX_CONCURRENT_CALLS,
         )
-        gate, admission = Gate(parts.keyring, parts.metrics), Admission(settings.max_pending_rows)
-        self._services = services(gate, parts, admission, self._streams)
-        for name, servicer in self._services.items():
-            service = descriptor_pool.Default().FindServiceByName(name)
-            stubs = import_module(
-                service.file.name.removesuffix(".proto").replace("/", ".") + "_pb2_grpc"
+        gate, self._services = operations.gate, list(operations.by_service)
+        reflecting = bind(reflection.SERVICE_NAME, _Reflection(gate, self._services))
+        offered = operations.by_service | {reflection.SERVICE_NAME: list(reflecting)}
+        for service, its in offered.items():
+            handlers = {operation.name: handler(gate, operation) for operation in its}
+            server.add_generic_rpc_handlers(
+                [grpc.method_handlers_generic_handler(service, handlers)]
             )
-            getattr(stubs, f"add_{service.name}Servicer_to_server")(servicer, server)
         health_pb2_grpc.add_HealthServicer_to_server(self._probe, server)
-        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(
-            _Reflection(gate, list(self._services)), server
-        )
-        parts.metrics.offered(["Score", "ScoreGraph"], _WATCHED_CODES)
         try:
             if settings.tls:
                 self.port = server.add_secure_port(endpoint, _credentials(settings.tls))
@@ -84,13 +72,16 @@ def _options(settings: Settings) -> list[tuple[str, int]]:
     options = [("grpc.so_reuseport", int(settings.workers > 1))]
     # A vanished client's streams would otherwise hold their memory for two hours.
     options.append(("grpc.keepalive_time_ms", 60_000))
+    # Clients ping to notice a dead connection. By default gRPC hangs up on those that do it often.
+    options.append(("grpc.keepalive_permit_without_calls", 1))
+    options.append(("grpc.http2.min_ping_interval_without_data_ms", 2_000))
     if settings.max_connection_seconds:
         # With no limit on the grace, calls in progress finish and only new ones move.
         options.append(("grpc.max_connection_age_ms", 1000 * settings.max_connection_seconds))
     return options
 
 
-def _credentials(tls: Tls) -> grpc.ServerCredentials:
+def _credentials(tls: ServerCertificate) -> grpc.ServerCredentials:
     return grpc.ssl_server_credentials(
         [(tls.key.read_bytes(), tls.certificate.read_bytes())],
         tls.client_authority.read_bytes() if tls.client_authority else None,

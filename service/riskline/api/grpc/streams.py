@@ -2,17 +2,18 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable
 
+from riskline.api.calls import Reply
 from riskline.domain.errors import UnavailableError
-from riskline.v1.scoring_pb2 import ScoreStreamRequest, ScoreStreamResponse
+from riskline.v1.scoring_pb2 import ScoreStreamRequest
 
 # A stream stops reading once this many rows await their reply, so a client that does not read
 # is held back by flow control instead of filling our memory.
 WINDOW_ROWS = 1024
 
-Answer = Callable[[ScoreStreamRequest], Coroutine[Any, Any, ScoreStreamResponse]]
+# It may give a future, which spares a task for the message.
+Answer = Callable[[ScoreStreamRequest], Awaitable[Reply]]
 
 
 class OrderedStreams:
@@ -30,7 +31,7 @@ class OrderedStreams:
         self,
         messages: AsyncIterator[ScoreStreamRequest],
         answer: Answer,
-        write: Callable[[ScoreStreamResponse], Awaitable[None]],
+        write: Callable[[Reply], Awaitable[None]],
     ) -> None:
         window = _Window()
         reader = asyncio.create_task(window.fill(messages, answer))
@@ -57,15 +58,16 @@ class OrderedStreams:
 
 class _Window:
     def __init__(self) -> None:
-        self.pending: deque[tuple[asyncio.Task[ScoreStreamResponse], int]] = deque()
+        self.pending: deque[tuple[asyncio.Future[Reply], int]] = deque()
         self.changed = asyncio.Event()
         self._rows = 0
         self._room = asyncio.Event()
 
     async def fill(self, messages: AsyncIterator[ScoreStreamRequest], answer: Answer) -> None:
+        loop = asyncio.get_running_loop()
         async for message in messages:
-            rows = max(len(message.transactions), 1)
-            self.pending.append((asyncio.create_task(answer(message)), rows))
+            rows = len(message.transactions) or 1
+            self.pending.append((asyncio.ensure_future(answer(message), loop=loop), rows))
             self._rows += rows
             self.changed.set()
             while self._rows >= WINDOW_ROWS:
