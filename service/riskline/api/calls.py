@@ -90,10 +90,10 @@ class Gate:
             code, message = describe(error, request)
             await call.refuse(code, message)
         finally:
-            self.metrics.called(operation.name, code._name_, time.perf_counter() - started)
+            self.metrics.called(operation.name, code.name, time.perf_counter() - started)
             self.log(operation.name, code, request, caller)
             if span:
-                traces.end(span, code._name_)
+                traces.end(span, code.name)
 
     async def identify(self, context: Context) -> Caller:
         return await self._keyring.caller(_secret(dict(context.invocation_metadata() or ())))

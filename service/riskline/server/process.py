@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
@@ -12,22 +13,13 @@ from typing import NamedTuple
 
 import uvloop
 
-from riskline.access.keyring import Keyring
 from riskline.api.grpc.server import GrpcServer
 from riskline.api.http.server import HttpServer
 from riskline.api.operations import Operations
 from riskline.api.parts import Parts
 from riskline.api.settings import Settings
-from riskline.bundle import folder
-from riskline.engines.threads import usable_cpus
-from riskline.models.opener import Opener
-from riskline.models.registry import Registry
-from riskline.review.desk import ReviewDesk
-from riskline.scoring.scorer import Scorer
 from riskline.server import ports
 from riskline.server.upkeep import Upkeep
-from riskline.store.backends.database import Database
-from riskline.telemetry.metrics import Metrics
 
 _log = logging.getLogger(__name__)
 
@@ -56,7 +48,7 @@ async def _serve(
     address, http_port = http_socket.getsockname()[:2]
     loopback = ports.is_loopback(address)
     async with AsyncExitStack() as stack:
-        parts = _assemble(settings, stack, loopback=loopback)
+        parts = Parts.assemble(settings, stack, loopback=loopback)
         operations = Operations(parts, settings.max_pending_rows)
         grpc_server = GrpcServer(settings, operations, ports.endpoint(address, port))
         upkeep = Upkeep(parts, grpc_server.set_ready)
@@ -67,6 +59,8 @@ async def _serve(
         gc.freeze()
         # A call makes many objects that die with it, and few cycles.
         gc.set_threshold(50_000)
+        # A large call's thread would otherwise keep the GIL for 5 ms at each turn of a small one.
+        sys.setswitchinterval(0.0005)
         await grpc_server.start()
         await upkeep.start()
         http_task = asyncio.create_task(http.serve([http_socket]))
@@ -88,23 +82,6 @@ async def _serve(
         await grpc_server.drain()
         http.should_exit = True
         await http_task
-
-
-def _assemble(settings: Settings, stack: AsyncExitStack, *, loopback: bool) -> Parts:
-    bundles = [folder.load(path) for path in settings.models]
-    database, metrics = Database(settings.database), Metrics()
-    stack.callback(database.close)
-    # One core of each worker's share is for gRPC and the store.
-    threads = max(usable_cpus() // settings.workers - 1, 1)
-    opener = Opener(settings.engine, settings.device, threads, tuple(settings.thresholds))
-    registry = Registry(bundles, opener, database, metrics)
-    scorer = Scorer(list(registry.slots.values()), database, metrics, settings.review)
-    stack.push_async_callback(scorer.close)
-    may_be_open = (loopback or settings.insecure) and not settings.review.four_eyes
-    keyring = Keyring(database, open_without_keys=may_be_open)
-    return Parts(
-        database, keyring, metrics, registry, scorer, ReviewDesk(database, settings.review)
-    )
 
 
 def _stop_signal() -> asyncio.Event:

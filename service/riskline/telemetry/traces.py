@@ -43,10 +43,6 @@ def start() -> Callable[[], None]:
     return provider.shutdown
 
 
-def is_on() -> bool:
-    return _tracer is not None
-
-
 def begin(path: str, headers: Mapping[str, Any]) -> CallSpan | None:
     """Continues the caller's trace, and makes this call's span the current one of its task."""
     if _tracer is None:
