@@ -25,11 +25,22 @@ class Head(nn.Module):
 
     def gradient(self, first: Tensor) -> Tensor:
         """The margin's gradient with respect to `first`."""
-        activations = [first.relu()]
+        values = [first]
         for layer in self.layers:
-            activations.append(layer(activations[-1]).relu())
-        # The sign of a ReLU's output is its derivative.
-        gradient = self.direction * activations.pop().sign()
-        for layer in reversed(list(self.layers)):
-            gradient = (gradient @ layer.get_parameter("weight")) * activations.pop().sign()
+            values.append(layer(values[-1].relu()))
+        gradient, weights = (
+            _active(values.pop()),
+            [one.get_parameter("weight") for one in self.layers],
+        )
+        if not weights:
+            return gradient * self.direction
+        # The product of two constants is taken at export.
+        weights[-1] = self.direction.T * weights[-1]
+        for weight in reversed(weights):
+            gradient = (gradient @ weight) * _active(values.pop())
         return gradient
+
+
+def _active(values: Tensor) -> Tensor:
+    """A ReLU's derivative. ONNX Runtime vectorises these two steps, but not Sign or Where."""
+    return (values * 1e30).clamp(0, 1)

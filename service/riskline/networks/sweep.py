@@ -6,6 +6,11 @@ from torch import Tensor, nn
 from riskline.networks.head import Head
 from riskline.networks.network import Network, PeriodicEmbedding
 
+# A probability moves a quarter as far as its margin at most, and parity allows it 1e-4.
+_MARGIN_ERROR = 2e-4
+# Of the margin's whole movement, from which a small mutual information takes its digits.
+_RELATIVE_ERROR = 1e-3
+
 
 class Sweep(nn.Module):
     def __init__(self, network: Network, eps_max: float, steps: int) -> None:
@@ -50,47 +55,82 @@ class _LinearPath(nn.Module):
 
 
 class _PeriodicPath(nn.Module):
-    """sin(a + eps s f) = sin(a) cos(eps f) + s cos(a) sin(eps f), for a sign s.
+    """sin(a + eps s f) - sin(a) = |s| sin(a) (cos(eps f) - 1) + s cos(a) sin(eps f), for a sign s.
 
-    So the sines and cosines are taken once, and a constant matrix turns them into the embedding
-    at every eps. Tensors are (features, channels, rows), which spares the large transposes.
+    So the sines and cosines are taken once. Over the steps, those curves in eps are close to
+    mixes of a few basis curves, so the first layer runs once for each of these instead of once
+    for each eps. Tensors are (features, channels, rows), which spares the large transposes.
     """
 
-    slope: Tensor
-    rotation: Tensor
+    frequency: Tensor
+    phase: Tensor
+    of_sines: Tensor
+    of_cosines: Tensor
+    basis: Tensor
 
     def __init__(self, network: Network, embedding: PeriodicEmbedding, eps: Tensor) -> None:
         super().__init__()
-        self.embedding, self.first, self.head = embedding, network.hidden[0], Head(network)
-        self.steps = len(eps)
-        mixing, frequency = embedding.mixing.detach(), embedding.frequency.detach().mT
-        self.features, self.channels, count = mixing.shape
-        self.register_buffer("slope", mixing * frequency)
-
-        turn = (eps[:, None] * frequency).unsqueeze(1)
-        # Its columns take x, s, sin(a) and s cos(a), in that order.
-        rotation = torch.zeros(self.features, 1 + self.channels, self.steps, 2 + 2 * count)
-        rotation[:, 0, :, 0], rotation[:, 0, :, 1] = 1, eps
-        rotation[:, 1:, :, 2:] = torch.cat(
-            [mixing[:, :, None] * f for f in (turn.cos(), turn.sin())], -1
+        self.first, self.head = network.hidden[0], Head(network)
+        # One more wave, whose cosine is always 1, carries the channel that is the feature itself.
+        mixing, frequency, phase = (
+            nn.functional.pad(values.detach().double(), (0, 1))
+            for values in (embedding.mixing, embedding.frequency.mT, embedding.phase.mT)
         )
-        self.register_buffer("rotation", rotation.flatten(1, 2))
+        self.register_buffer("frequency", frequency.mT.float().contiguous())
+        self.register_buffer("phase", phase.mT.float().contiguous())
+        mixing = nn.functional.pad(mixing, (0, 0, 1, 0))
+        slope = mixing * frequency
+        slope[:, 0, -1] = 1
+        self.features, self.channels, _ = mixing.shape
+
+        # (features, channels, steps, waves): what each sine, and each cosine, adds at each step.
+        turn = (eps[:, None] * frequency).unsqueeze(1)
+        even, odd = mixing[:, :, None] * (turn.cos() - 1), mixing[:, :, None] * turn.sin()
+        odd[:, 0, :, -1] = eps
+        gain = self._gain()
+        allowed = min(_MARGIN_ERROR, _RELATIVE_ERROR * _worst_margin(odd, gain)) / 2
+        bases = [_basis(curves, gain, allowed) for curves in (even, odd)]
+        self.ranks = [basis.shape[1] for basis in bases]
+        even, odd = (bases[0].T @ even).flatten(1, 2), (bases[1].T @ odd).flatten(1, 2)
+        self.register_buffer("of_sines", torch.cat([mixing[:, 1:], even], dim=1).float())
+        self.register_buffer("of_cosines", torch.cat([slope, odd], dim=1).float())
+        self.register_buffer("basis", torch.cat([eps.new_ones(len(eps), 1), *bases], 1).float())
 
     def forward(self, inputs: Tensor) -> Tensor:
+        weight, channels = self.first.get_parameter("weight"), self.channels
         columns = inputs.T.unsqueeze(1)
-        angles = self.embedding.angles(columns)
-        sines, cosines = angles.sin(), angles.cos()
-        embedded = torch.cat([columns, self.embedding.mixing @ sines], dim=1).flatten(0, 1)
+        angles = self.phase + columns * self.frequency
+        evens, odds = (channels * rank for rank in self.ranks)
+        waves, even = (self.of_sines @ angles.sin()).split([channels - 1, evens], dim=1)
+        slopes, odd = (self.of_cosines @ angles.cos()).split([channels, odds], dim=1)
+        first = self.first(torch.cat([columns, waves], dim=1).flatten(0, 1).T)
 
-        upstream = self.head.gradient(self.first(embedded.T)) @ self.first.get_parameter("weight")
-        upstream = upstream.T.reshape(self.features, 1 + self.channels, -1)
-        through_waves = (upstream[:, 1:] * (self.slope @ cosines)).sum(dim=1, keepdim=True)
-        # A gradient of exactly 0 means that every unit is off, and the row does not move.
-        signs = (upstream[:, :1] + through_waves).sign()
-        moves = signs.abs().amax(dim=0).T
+        upstream = (self.head.gradient(first) @ weight).T.reshape(self.features, channels, -1)
+        signs = (upstream * slopes).sum(dim=1, keepdim=True).sign()
+        moves = even * signs.abs(), odd * signs
+        changes = torch.cat([move.reshape(weight.shape[1], -1) for move in moves], dim=1)
+        terms = torch.cat([first, nn.functional.linear(changes.T, weight)])
+        swept = (self.basis @ terms.reshape(self.basis.shape[1], -1)).reshape(-1, len(weight))
+        return self.head.forward(swept).reshape(len(self.basis), -1).T
 
-        swept = self.rotation @ torch.cat([columns, signs, sines, signs * cosines], dim=1)
-        first = self.first(swept.reshape(self.features * (1 + self.channels), -1).T)
-        margins = self.head.forward(first).reshape(self.steps, -1).T
-        middle = self.steps // 2
-        return torch.where(moves > 0, margins, margins[:, middle : middle + 1])
+    def _gain(self) -> Tensor:
+        """The most that the margin can move for a unit change in each embedded channel."""
+        gain = self.head.direction.abs()
+        for layer in reversed([self.first, *self.head.layers]):
+            gain = gain @ layer.get_parameter("weight").detach().abs()
+        return gain.double().flatten()
+
+
+def _basis(curves: Tensor, gain: Tensor, allowed: float) -> Tensor:
+    """The fewest orthonormal curves, (steps, rank), that leave no margin further off than that."""
+    vectors: Tensor = torch.linalg.svd(curves.movedim(2, 0).flatten(1), full_matrices=False).U
+    for rank in range(1, vectors.shape[1]):
+        basis = vectors[:, :rank]
+        if _worst_margin(curves - basis @ (basis.T @ curves), gain) <= allowed:
+            return basis
+    return vectors
+
+
+def _worst_margin(curves: Tensor, gain: Tensor) -> float:
+    """The most that these curves add to a margin. No wave passes 1, so it holds for any input."""
+    return float((gain @ curves.abs().sum(dim=3).flatten(0, 1)).max())
