@@ -93,8 +93,8 @@ def test_decisions_are_listed_by_transaction_subject_route_and_time(client):
     assert listed(subject_id=subject, model="another") == []
 
 
-def test_transactions_whose_ids_share_a_hash_stay_apart(client):
-    twins = ["plumless", "buckeroo"]
+def test_transactions_whose_ids_share_a_hash_stay_apart(server):
+    client, twins = server.client, ["plumless", "buckeroo"]
     assert len({zlib.crc32(name.encode()) for name in twins}) == 1
     for made in client.score([transaction(REVIEW, id=name) for name in twins]):
         assert list(client.list_decisions(transaction_id=made.transaction_id)) == [made]
@@ -102,10 +102,10 @@ def test_transactions_whose_ids_share_a_hash_stay_apart(client):
         assert case.id == made.case_id
 
 
-def test_pages_neither_skip_nor_repeat_while_rows_arrive(server, client):
+def test_pages_neither_skip_nor_repeat_while_rows_arrive(channel, client):
     subject = fresh_id()
     made = client.score([transaction(subject_id=subject) for _ in range(5)])
-    stub, seen = ScoringServiceStub(server.channel), []
+    stub, seen = ScoringServiceStub(channel), []
     request = pb.ListDecisionsRequest(subject_id=subject, page_size=2)
     for _ in range(3):
         page = stub.ListDecisions(request)
@@ -129,9 +129,9 @@ def test_a_repeated_request_id_adds_nothing_and_refuses_another_payload(client):
         client.score(sent, request_id=request_id)
 
 
-def test_concurrent_repeats_of_one_request_make_one_decision(server, client):
+def test_concurrent_repeats_of_one_request_make_one_decision(channel, client):
     request = pb.ScoreRequest(request_id=fresh_id(), transactions=[transaction(REVIEW)])
-    calls = [ScoringServiceStub(server.channel).Score.future(request) for _ in range(20)]
+    calls = [ScoringServiceStub(channel).Score.future(request) for _ in range(20)]
     [stored] = {call.result().decisions[0].id for call in calls}
     listed = client.list_decisions(transaction_id=request.transactions[0].id)
     assert [decision.id for decision in listed] == [stored]
@@ -155,7 +155,6 @@ def without(name):
         ({"id": ""}, "id is empty"),
         ({"id": "é" * 129}, "id has 258 bytes; the limit is 256"),
         ({"subject_id": "a\0b"}, "NUL"),
-        ({"event_time": Timestamp(seconds=2**62)}, "event_time is not a time"),
         ({"attributes": {str(n): "" for n in range(33)}}, "the limit is 32"),
     ],
 )
@@ -164,6 +163,11 @@ def test_a_bad_row_is_named_and_nothing_of_its_call_is_stored(client, fields, me
     with pytest.raises(InvalidInputError, match=rf"transactions\[1\] \(id .*\): .*{message}"):
         client.score([good, transaction(**fields)], schema_id=SCHEMA_ID)
     assert list(client.list_decisions(transaction_id=good.id)) == []
+
+
+def test_a_time_that_json_could_not_even_write_is_refused(server):
+    with pytest.raises(InvalidInputError, match="event_time is not a time"):
+        server.client.score([transaction(event_time=Timestamp(seconds=2**62))])
 
 
 @pytest.mark.parametrize(
@@ -197,13 +201,13 @@ def test_an_unknown_decision_is_not_found(client):
         client.get_decision("nothing")
 
 
-def test_a_stream_answers_in_order_and_outlives_a_bad_message(client):
+def test_a_stream_answers_in_order_and_outlives_a_bad_message(server):
     requests = [
         pb.ScoreStreamRequest(request_id=fresh_id(), schema_id=SCHEMA_ID, transactions=sent)
         for size in (300, 1, 0, 2000, *[1] * 1500)
         for sent in [accounts.packed(accounts.varied_rows(size))]
     ]
-    responses = list(client.score_stream(requests))
+    responses = list(server.client.score_stream(requests))
 
     assert [r.request_id for r in responses] == [r.request_id for r in requests]
     assert [len(r.decisions) for r in responses] == [len(r.transactions) for r in requests]
@@ -211,9 +215,9 @@ def test_a_stream_answers_in_order_and_outlives_a_bad_message(client):
     assert "transactions is empty" in responses[2].status.message
 
 
-def test_a_stream_of_the_wrong_type_is_the_callers_mistake(server, client):
+def test_a_stream_of_the_wrong_type_is_the_callers_mistake(server):
     with pytest.raises(InvalidInputError, match="given a Transaction"):
-        list(client.score_stream([transaction()]))
+        list(server.client.score_stream([transaction()]))
     raw = server.channel.stream_stream("/riskline.v1.ScoringService/ScoreStream")
     assert raw(iter([b"\xff"])).code() == grpc.StatusCode.INVALID_ARGUMENT
 
@@ -251,10 +255,10 @@ def test_a_file_scored_on_the_server_matches_the_local_result(server):
         assert bool(theirs["case_id"]) == (theirs["route"] == "REVIEW")
 
 
-def test_a_file_with_a_bad_row_stores_none_of_its_rows(server, client, tmp_path):
+def test_a_file_with_a_bad_row_stores_none_of_its_rows(server, tmp_path):
     header, line, *_ = shipped.EXAMPLE.read_text().splitlines()
     good, values = fresh_id(), line.partition(",")[2]
     path = tmp_path / "accounts.csv"
     path.write_text("\n".join([header, *[f"{good},{values}"] * 3000, "bad" + ",x" * 38]))
     assert "line 3002" in refusal(riskline("score", path, "--server", server.address))
-    assert list(client.list_decisions(transaction_id=good)) == []
+    assert list(server.client.list_decisions(transaction_id=good)) == []

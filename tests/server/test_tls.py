@@ -6,6 +6,7 @@ import trustme
 
 from riskline.client import Client, InvalidInputError, Tls, UnavailableError
 from tests.support.accounts import transaction
+from tests.support.json_front import GET_MODEL, post
 from tests.support.server import Server, refusal, riskline
 
 
@@ -51,6 +52,18 @@ def test_mutual_tls_admits_only_its_own_authoritys_clients(pem, sqlite_url):
         flags += ["--client-key", pem / "client.key", "--server", server.address]
         assert riskline("demo", "--count", 3, *flags).returncode == 0
         assert len(list(client.list_decisions())) == 3
+
+        def over_http(name, path=GET_MODEL, method="POST"):
+            context = ssl.create_default_context(cafile=pem / "ca")
+            if name:
+                context.load_cert_chain(pem / name, pem / f"{name}.key")
+            return post(server, path, method=method, tls=context)
+
+        assert over_http("client").status == 200
+        assert "needs a client certificate" in over_http(None).json["message"]
+        assert over_http(None, "/readyz", "GET").status == 200
+        with pytest.raises((ssl.SSLError, ConnectionError)):
+            over_http("stranger")
 
 
 def test_wrong_pem_files_are_named(pem, sqlite_url):

@@ -6,6 +6,7 @@ from pathlib import Path
 from riskline.domain.cases import ReviewPolicy
 from riskline.engines.base import Device, Runtime
 from riskline.telemetry.logs import LogFormat
+from riskline.webhooks.endpoints import Endpoint
 
 
 @dataclass(frozen=True)
@@ -35,3 +36,5 @@ class Settings:
     shutdown_delay_seconds: float
     log_format: LogFormat
     log_calls: bool
+    webhooks: list[Endpoint]
+    traces: bool

@@ -49,7 +49,7 @@ def serve(
         str, _setting("host", "Any but loopback needs keys or --insecure.")
     ] = "127.0.0.1",
     port: Annotated[int, _port("port", "For gRPC.")] = 50051,
-    http_port: Annotated[int, _port("http-port", "For the console, metrics and probes.")] = 8080,
+    http_port: Annotated[int, _port("http-port", "For JSON, the console and metrics.")] = 8080,
     database: DatabaseOption = DEFAULT_DATABASE,
     device: DeviceOption = Device.AUTO,
     engine: EngineOption = Runtime.ONNX,
@@ -61,7 +61,7 @@ def serve(
     tls_key: Annotated[Path | None, _pem("tls-key", "The certificate's private key.")] = None,
     tls_client_ca: Annotated[
         Path | None,
-        _pem("tls-client-ca", "Require gRPC clients to be certified by this authority."),
+        _pem("tls-client-ca", "Require the API's clients to be certified by this authority."),
     ] = None,
     review_flags: Annotated[
         bool, _setting("review-flags", "Open a case for each FLAG too.")
@@ -79,6 +79,10 @@ def serve(
         list[str] | None,
         _setting("thresholds", "Override one version's.", metavar="VERSION:NAME=VALUE,..."),
     ] = None,
+    webhook: Annotated[
+        list[str] | None,
+        _setting("webhook", "Gets events, signed with RISKLINE_WEBHOOK_SECRET.", metavar="URL"),
+    ] = None,
     max_pending_rows: Annotated[
         int, _setting("max-pending-rows", "A worker refuses calls past this backlog.", min=1)
     ] = 20_000,
@@ -93,11 +97,13 @@ def serve(
         LogFormat, _setting("log-format", "auto is text at a terminal, and JSON elsewhere.")
     ] = LogFormat.AUTO,
     log_calls: Annotated[bool, _setting("log-calls", "Log successful calls too.")] = False,
+    traces: Annotated[bool, _setting("traces", "Export OpenTelemetry spans.")] = False,
 ) -> None:
-    """Score transactions over gRPC, and queue the uncertain ones for review."""
+    """Score transactions over gRPC and HTTP, and queue the uncertain ones for review."""
     from riskline.api.settings import ServerCertificate, Settings
     from riskline.domain.cases import ReviewPolicy
     from riskline.server.launch import launch
+    from riskline.webhooks import endpoints
 
     if (tls_cert or tls_key or tls_client_ca) and not (tls_cert and tls_key):
         raise InvalidInputError("TLS needs both --tls-cert and --tls-key")
@@ -121,6 +127,8 @@ def serve(
         shutdown_delay_seconds=shutdown_delay_seconds,
         log_format=log_format,
         log_calls=log_calls,
+        webhooks=endpoints.from_settings(webhook or [], os.getenv(endpoints.SECRET_VARIABLE, "")),
+        traces=traces,
     )
     launch(settings, lambda started: _announce(started, with_example=not model))
 
@@ -130,8 +138,10 @@ def _announce(started: "Started", *, with_example: bool) -> None:
         *(f"  model     {model}" for model in started.models),
         f"  database  {started.database}",
         f"  gRPC      {started.grpc_address}",
+        f"  JSON      {started.http_address}/openapi.json",
         f"  console   {started.http_address}/",
         f"  metrics   {started.http_address}/metrics",
+        *(f"  webhook   {endpoint}" for endpoint in started.webhooks),
     ]
     command = _own_command()
     example = _nearby(shipped.EXAMPLE) if with_example else "FILE"

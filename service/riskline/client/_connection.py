@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 
 import grpc
 
+from riskline.access.origins import names_this_machine
 from riskline.domain import limits, statuses
 from riskline.domain.errors import (
     InvalidInputError,
@@ -36,6 +37,12 @@ _OPTIONS = (
     ("grpc.max_reconnect_backoff_ms", 1000),
     # Clients in one process would otherwise share a connection, and so a worker.
     ("grpc.use_local_subchannel_pool", 1),
+    # By default every call goes to the first of a name's addresses.
+    ("grpc.lb_policy_name", "round_robin"),
+    # Only a ping finds a connection that died in silence. A quiet stream needs them without end.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
 )
 
 
@@ -65,7 +72,8 @@ class Connection:
         if not (api_key.isascii() and api_key.isprintable()):
             raise InvalidInputError("the API key has characters that no key has; copy it again")
         self._metadata = (("authorization", f"Bearer {api_key}"),) if api_key else ()
-        options = [*limits.GRPC_OPTIONS, *_OPTIONS]
+        proxied = ("grpc.enable_http_proxy", int(not _is_loopback(address)))
+        options = [*limits.GRPC_OPTIONS, *_OPTIONS, proxied]
         self._channel = (
             grpc.secure_channel(address, _credentials(tls), options)
             if tls
@@ -131,6 +139,11 @@ class Connection:
             ):
                 details += "; if it is running, check the TLS options and certificates"
         return statuses.ERRORS.get(code, RisklineError)(details)
+
+
+def _is_loopback(address: str) -> bool:
+    """A proxy would take such an address for its own machine."""
+    return names_this_machine(address.rpartition("/")[2])
 
 
 def _credentials(tls: Tls) -> grpc.ChannelCredentials:

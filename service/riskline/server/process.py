@@ -20,6 +20,7 @@ from riskline.api.parts import Parts
 from riskline.api.settings import Settings
 from riskline.server import ports
 from riskline.server.upkeep import Upkeep
+from riskline.telemetry import traces
 
 _log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ class Started(NamedTuple):
     http_address: str
     database: str
     models: list[str]
+    webhooks: list[str]
 
 
 def run(
@@ -48,12 +50,21 @@ async def _serve(
     address, http_port = http_socket.getsockname()[:2]
     loopback = ports.is_loopback(address)
     async with AsyncExitStack() as stack:
+        if settings.traces:
+            stack.callback(traces.start())
         parts = Parts.assemble(settings, stack, loopback=loopback)
+        if settings.webhooks:
+            # Its HTTP client is slow to import, and most servers have no use for it.
+            from riskline.webhooks.delivery import delivering
+
+            await stack.enter_async_context(
+                delivering(settings.webhooks, parts.database, parts.metrics)
+            )
         operations = Operations(parts, settings.max_pending_rows)
         grpc_server = GrpcServer(settings, operations, ports.endpoint(address, port))
         upkeep = Upkeep(parts, grpc_server.set_ready)
         stack.push_async_callback(upkeep.close)
-        http = HttpServer(settings, parts, lambda: upkeep.ready, loopback=loopback)
+        http = HttpServer(settings, parts, operations, lambda: upkeep.ready, loopback=loopback)
         await parts.keyring.refresh()
         # Start-up's objects live for good; scanning them again would only add pauses.
         gc.freeze()
@@ -71,6 +82,7 @@ async def _serve(
                 f"{'https' if settings.tls else 'http'}://{ports.endpoint(address, http_port)}",
                 parts.database.location,
                 [f"{m.name} {m.bundle.version} ({m.runtime} on {m.device})" for m in live],
+                [endpoint.id for endpoint in settings.webhooks],
             )
         )
 
@@ -79,7 +91,7 @@ async def _serve(
         await upkeep.go_unready()
         # Load balancers go on sending calls until their next probe.
         await asyncio.sleep(settings.shutdown_delay_seconds)
-        await grpc_server.drain()
+        await asyncio.gather(grpc_server.drain(), http.drain())
         http.should_exit = True
         await http_task
 

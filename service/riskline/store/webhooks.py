@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from riskline.store import ids
+from riskline.domain import ids
+from riskline.domain.cases import SECOND
 from riskline.store.backends.database import Connection, Database
 from riskline.store.tables import Text, events, metadata
 
@@ -36,7 +37,8 @@ class Progress(NamedTuple):
 
 class Undelivered(NamedTuple):
     events: int
-    oldest_time: int | None
+    # Of the oldest.
+    age_seconds: float
 
 
 def enrol(database: Database, endpoint_id: str) -> None:
@@ -81,7 +83,8 @@ def undelivered(
     )
     with database.read() as connection:
         summary = sa.select(sa.func.count(), sa.func.min(waiting.c.create_time))
-        return Undelivered(*connection.execute(summary).one())
+        count, oldest = connection.execute(summary).one()
+    return Undelivered(count, (ids.now() - oldest) / SECOND if count else 0)
 
 
 def _update(database: Database, where: list[Any], values: dict[str, Any]) -> bool:

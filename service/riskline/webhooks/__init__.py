@@ -1,0 +1,1 @@
+"""Private: delivery of events to the operator's endpoints, by Standard Webhooks."""

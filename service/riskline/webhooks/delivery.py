@@ -1,0 +1,206 @@
+"""Delivers the events to each endpoint: in order, at least once, and by one process at a time.
+
+A process takes a turn by leasing the endpoint's row, and saves its place as it renews the lease.
+After a failure the row stays closed to all for a while, so a restart does not reset the backoff.
+"""
+
+import asyncio
+import logging
+import os
+import random
+import secrets
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+import aiohttp
+
+from riskline.domain import ids
+from riskline.domain.cases import SECOND, Event
+from riskline.domain.errors import UnavailableError
+from riskline.store import webhooks
+from riskline.store.backends.database import Database
+from riskline.store.log import cursors, events
+from riskline.telemetry.metrics import Metrics
+from riskline.webhooks import messages
+from riskline.webhooks.endpoints import Endpoint
+
+_log = logging.getLogger(__name__)
+
+_REPLY_SECONDS = 15
+_POLL_SECONDS = 0.25
+_SAVE_SECONDS = 1.0
+_LEASE_SECONDS = 6.0
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 300.0
+_EVENTS_AT_ONCE = 100
+_MEASURE_SECONDS = 5.0
+# Counting a dead endpoint's whole backlog would cost more the longer it stayed dead.
+_MOST_COUNTED = 10_000
+
+_Result = TypeVar("_Result")
+
+
+@asynccontextmanager
+async def delivering(
+    endpoints: Sequence[Endpoint], database: Database, metrics: Metrics
+) -> AsyncIterator[None]:
+    """Enter it before the first call is served, so that a new endpoint misses no event."""
+    for endpoint in endpoints:
+        webhooks.enrol(database, endpoint.id)
+    meters = _Meters(metrics)
+    couriers = [_Courier(endpoint, database, meters) for endpoint in endpoints]
+    tasks = [asyncio.create_task(courier.run()) for courier in couriers]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def pause_seconds(failures: int) -> float:
+    doubled = _FIRST_PAUSE_SECONDS * 2.0 ** min(failures - 1, 20)
+    return min(doubled, _LONGEST_PAUSE_SECONDS) * random.uniform(0.8, 1.0)
+
+
+class _Meters:
+    def __init__(self, metrics: Metrics) -> None:
+        self.attempts = metrics._counter(
+            "webhook_attempts", "Requests to an endpoint.", "endpoint", "result"
+        )
+        self.backlog = metrics._gauge(
+            "webhook_backlog_events", f"Undelivered, up to {_MOST_COUNTED:,}.", "endpoint"
+        )
+        self.age = metrics._gauge(
+            "webhook_backlog_age_seconds", "Of the oldest undelivered event.", "endpoint"
+        )
+
+
+class _Courier:
+    """Has its own connection and threads, so that its endpoint can delay nobody else."""
+
+    def __init__(self, endpoint: Endpoint, database: Database, meters: _Meters) -> None:
+        self._endpoint, self._id = endpoint, endpoint.id
+        self._database, self._meters = database, meters
+        self._name = secrets.token_hex(8)
+        self._threads = ThreadPoolExecutor(max_workers=3)
+        # What the store holds, and how far this turn has come since.
+        self._saved = self._reached = webhooks.Progress(self._id, 0)
+
+    async def run(self) -> None:
+        for result in ("delivered", "failed"):
+            self._meters.attempts(self._id, result)
+        async with aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(total=_REPLY_SECONDS),
+            auto_decompress=False,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"user-agent": "riskline"},
+        ) as self._session:
+            await asyncio.gather(
+                _repeat(self._take_turn, _POLL_SECONDS), _repeat(self._measure, _MEASURE_SECONDS)
+            )
+
+    async def _take_turn(self) -> None:
+        self._saved = self._reached = (await self._ask(webhooks.every))[self._id]
+        if self._saved.free_time > ids.now():
+            return
+        if not await self._ask(events.after, self._saved.position, 1):
+            return
+        if not await self._save(self._name, _LEASE_SECONDS) or self._lease_left() <= 0:
+            return
+        sending = asyncio.create_task(self._send_backlog())
+        try:
+            while not (await asyncio.wait([sending], timeout=_SAVE_SECONDS))[0]:
+                # Sending must end before the lease does, even if the store hangs.
+                async with asyncio.timeout(self._lease_left()):
+                    if not await self._save(self._name, _LEASE_SECONDS):
+                        return
+            failure = sending.result()
+        except asyncio.CancelledError:
+            # On a clean stop, another process can go on at once and repeat at most one event.
+            sending.cancel()
+            with suppress(UnavailableError, TimeoutError):
+                await asyncio.wait_for(self._save("", 0), _SAVE_SECONDS)
+            raise
+        finally:
+            sending.cancel()
+        await self._end_turn(failure)
+
+    async def _end_turn(self, failure: str) -> None:
+        pause = 0.0
+        if failure:
+            failures = self._reached.failures + 1
+            self._reached = self._reached._replace(failures=failures, last_failure=failure)
+            pause = pause_seconds(failures)
+            fields = {"endpoint": self._id, "cause": failure, "retry_seconds": round(pause, 1)}
+            _log.warning("A webhook was not delivered", extra={"fields": fields})
+        await self._save("", pause)
+
+    async def _send_backlog(self) -> str:
+        """Stops at the first failure, and returns its cause."""
+        while found := await self._ask(events.after, self._reached.position, _EVENTS_AT_ONCE):
+            for event in found:
+                if event.kind in messages.TYPES:
+                    failure = await self._post(event)
+                    self._meters.attempts(self._id, "failed" if failure else "delivered").inc()
+                    if failure:
+                        return failure
+                self._reached = webhooks.Progress(self._id, event.id)
+        return ""
+
+    async def _post(self, event: Event) -> str:
+        """Returns the cause of a failure. The library's own messages would quote the URL."""
+        content, url = messages.body(event), self._endpoint.url
+        signed = messages.headers(cursors.of(event), content, self._endpoint.keys, int(time.time()))
+        try:
+            async with self._session.post(
+                url, data=content, headers=signed, allow_redirects=False
+            ) as reply:
+                # A connection is used again only if its reply has arrived whole.
+                with suppress(aiohttp.ClientError, TimeoutError):
+                    await reply.content.readany()
+                return "" if 200 <= reply.status < 300 else f"status {reply.status}"
+        except TimeoutError:
+            return f"no reply in {_REPLY_SECONDS} s"
+        except aiohttp.ClientSSLError:
+            return "TLS failed; check its certificate"
+        except aiohttp.ClientConnectorDNSError:
+            return "its name does not resolve"
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            number = getattr(error, "errno", None)
+            return os.strerror(number).lower() if number else type(error).__name__
+
+    async def _save(self, holder: str, seconds: float) -> bool:
+        wanted = self._reached._replace(holder=holder, free_time=ids.now() + int(seconds * SECOND))
+        if saved := await self._ask(webhooks.replace, self._saved, wanted):
+            self._saved = wanted
+        return saved
+
+    def _lease_left(self) -> float:
+        """Less one wait between saves, and as much again for clocks that differ."""
+        return (self._saved.free_time - ids.now()) / SECOND - 2 * _SAVE_SECONDS
+
+    async def _measure(self) -> None:
+        position = (await self._ask(webhooks.every))[self._id].position
+        waiting = await self._ask(webhooks.undelivered, position, messages.TYPES, _MOST_COUNTED)
+        self._meters.backlog(self._id).set(waiting.events)
+        self._meters.age(self._id).set(waiting.age_seconds)
+
+    async def _ask(self, query: Callable[..., _Result], *arguments: Any) -> _Result:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._threads, query, self._database, *arguments)
+
+
+async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+    while True:
+        try:
+            await chore()
+        except (UnavailableError, TimeoutError):
+            # The store reports its own failures.
+            await asyncio.sleep(_SAVE_SECONDS)
+        except Exception:
+            _log.exception("Webhook delivery failed unexpectedly, and will be tried again")
+            await asyncio.sleep(_LEASE_SECONDS)
+        await asyncio.sleep(seconds)
