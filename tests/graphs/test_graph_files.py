@@ -39,7 +39,7 @@ def test_a_header_alone_means_no_edges(read):
     [
         ({"edges": "paying,spending\n7,c\n7,x\n"}, 'line 3: spending "x" is not among the nodes'),
         ({"edges": "paying,spending\n7.0,c\n"}, '"7.0" is not .* whose first id is "007"'),
-        ({"edges": "Links\npaying,spending\n"}, 'has no edge columns.* starts with "Links"'),
+        ({"edges": "Links\n7\n"}, 'has no edge columns.* starts with "Links"'),
         ({"edges": "from,to,source,target\n7,c,c,7\n"}, "any of source/target, from/to"),
         ({"nodes": NODES + "4,7,1\n"}, r'line 5 \(id "7"\): line 3 has this id too'),
         ({"nodes": "size,fee\n1,2\n"}, "no column of ids"),

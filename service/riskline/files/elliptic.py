@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import cast
 
 from riskline.domain.errors import InvalidInputError
-from riskline.files import headers, numbers
+from riskline.files import numbers
 from riskline.files.decimal_mark import DecimalMark
+from riskline.files.sheet_sources import DelimitedSource
 from riskline.files.table import Table
-from riskline.files.text_sources import DelimitedSource
 
 FEATURES_FILE = "elliptic_txs_features.csv"
 EDGES_FILE = "elliptic_txs_edgelist.csv"
@@ -38,18 +38,18 @@ def open_table(
     """
     if path.suffix.lower() == ".zip" and path.is_file():
         try:
-            return _PublishedTable(_member(path, usual_name), expected, decimal)
+            return Table(_PublishedSource(_member(path, usual_name)), expected, decimal)
         except _ZIP_ERRORS as error:
             raise _unreadable(path, error) from error
     if path.suffix.lower() == ".csv" and path.is_file():
-        return _PublishedTable(path, expected, decimal)
+        return Table(_PublishedSource(path), expected, decimal)
     return Table(path, expected, decimal)
 
 
 class _PublishedSource(DelimitedSource):
-    def _records(self) -> Iterator[tuple[int, list[str]]]:
+    def records(self) -> Iterator[tuple[int, list[str]]]:
         try:
-            records = super()._records()
+            records = super().records()
             for line, cells in records:
                 if _is_data(cells):
                     yield 0, [*_HEADERS, *cells[len(_HEADERS) :]]
@@ -58,16 +58,6 @@ class _PublishedSource(DelimitedSource):
                 yield from records
         except _ZIP_ERRORS as error:
             raise _unreadable(self.path, error) from error
-
-
-class _PublishedTable(Table):
-    def __init__(
-        self, path: Path, expected: Iterable[str] | None, decimal: DecimalMark | None
-    ) -> None:
-        self.path, self.source, self._decimal = path, _PublishedSource(path), decimal
-        self._positions = headers.locate(self.source, expected)
-        if not self._positions:
-            raise InvalidInputError(f"{path} is empty; it needs named columns and rows")
 
 
 def _is_data(cells: list[str]) -> bool:

@@ -108,7 +108,7 @@ def read_edges(table: Table, rows: Mapping[str, int], *, limited: bool = True) -
         count += len(chunk.positions)
         if limited:
             _check_size(table, len(rows), count)
-        ends = [numbers.to_text(column).fill_null("").to_pylist() for column in chunk.columns]
+        ends = list(map(numbers.to_cells, chunk.columns))
         blocks.append(np.array([[rows.get(node, -1) for node in end] for end in ends], np.intp).T)
         if (blocks[-1] < 0).any():
             row, end = np.argwhere(blocks[-1] < 0)[0]

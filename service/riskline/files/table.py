@@ -1,6 +1,6 @@
 """A user's file as named columns: the one place where input files are read."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,21 +10,36 @@ from riskline.bundle.schema import Feature, unusable
 from riskline.domain import limits
 from riskline.domain.arrays import Bools, Float32s
 from riskline.domain.errors import InvalidInputError, quoted
-from riskline.files import headers, numbers
+from riskline.files import headers, json_source, numbers
 from riskline.files.decimal_mark import DecimalMark
+from riskline.files.json_source import JsonSource
 from riskline.files.parquet_source import ParquetSource
-from riskline.files.source import Chunk, Source
-from riskline.files.text_sources import DelimitedSource, JsonLinesSource
+from riskline.files.sheet_sources import DelimitedSource, WorkbookSource
+from riskline.files.source import Chunk, Source, format_suffix
 
-_SOURCES: dict[str, type[ParquetSource | JsonLinesSource]] = {
-    ".parquet": ParquetSource,
-    ".pq": ParquetSource,
-    ".jsonl": JsonLinesSource,
-    ".ndjson": JsonLinesSource,
-    ".json": JsonLinesSource,
+_SOURCES: dict[str, Callable[[Path], Source]] = {
+    **dict.fromkeys((".parquet", ".pq"), ParquetSource),
+    **dict.fromkeys(json_source.SUFFIXES, JsonSource),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), WorkbookSource),
 }
-_ADVICE = dict.fromkeys((".zip", ".gz", ".bz2", ".xz", ".zst"), "unpack it first")
-_ADVICE |= dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), 'save it as "CSV UTF-8"')
+_ADVICE = dict.fromkeys((".zip", ".xz", ".7z", ".tar", ".tgz"), "unpack it first")
+_ADVICE[".numbers"] = "export it as CSV"
+
+
+def check_readable(path: Path) -> None:
+    if path.is_dir() and format_suffix(path) != ".parquet" and not any(path.glob("part-*.parquet")):
+        raise InvalidInputError(f"{path} is a folder; give the files in it")
+    if not path.is_file() and not path.is_dir():
+        problem = "is not a regular file" if path.exists() else "does not exist"
+        raise InvalidInputError(f"{path} {problem}; give a CSV, Excel, Parquet or JSON file")
+    if (suffix := format_suffix(path)) in _ADVICE:
+        raise InvalidInputError(f"{path} is a {suffix} file; {_ADVICE[suffix]}")
+
+
+def open_source(path: Path, otherwise: type[DelimitedSource] = DelimitedSource) -> Source:
+    check_readable(path)
+    kind = ParquetSource if path.is_dir() else _SOURCES.get(format_suffix(path), otherwise)
+    return kind(path)
 
 
 class Rows(NamedTuple):
@@ -38,20 +53,18 @@ class Rows(NamedTuple):
 
 class Table:
     def __init__(
-        self, path: Path, expected: Iterable[str] | None = (), decimal: DecimalMark | None = None
+        self,
+        file: Path | Source,
+        expected: Iterable[str] | None = (),
+        decimal: DecimalMark | None = None,
     ) -> None:
         """`expected` names the columns that a schema knows; None while a schema is being made."""
-        if not path.is_file():
-            problem = "is not a regular file" if path.exists() else "does not exist"
-            raise InvalidInputError(f"{path} {problem}; give a CSV, Parquet or JSON Lines file")
-        if (suffix := path.suffix.lower()) in _ADVICE:
-            raise InvalidInputError(f"{path} is a {suffix} file; {_ADVICE[suffix]}")
-        self.path = path
-        self.source: Source = _SOURCES.get(suffix, DelimitedSource)(path)
+        self.source = open_source(file) if isinstance(file, Path) else file
+        self.path = self.source.path
         self._positions = headers.locate(self.source, expected)
         self._decimal = decimal
         if not self._positions:
-            raise InvalidInputError(f"{path} is empty; it needs named columns and rows")
+            raise InvalidInputError(f"{self.path} is empty; it needs named columns and rows")
 
     @property
     def names(self) -> list[str]:
@@ -74,32 +87,43 @@ class Table:
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         if missing := [name for name in names if not self.has(name)]:
+            headers.check_present(self.source)
             others = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
             start = ", ".join(quoted(header, 30) for header in self.source.headers[:3])
             raise InvalidInputError(
                 f"{self.path} is missing column {quoted(missing[0])}{others}; "
                 f"its first row must name the columns, and starts with {start}"
             )
-        return self.source.chunks([self._positions[headers.key(name)] for name in names])
+        columns = [self._positions[headers.key(name)] for name in names]
+        return self.source.chunks(columns, self._decimal or DecimalMark.POINT)
 
     def rows(
-        self, features: Sequence[Feature], texts: Sequence[str] = (), *, cite_first: bool = True
+        self,
+        features: Sequence[Feature],
+        texts: Sequence[str] = (),
+        *,
+        cite_first: bool = True,
+        optional: Sequence[str] = (),
     ) -> Iterator[Rows]:
-        """Yields checked rows, a chunk at a time. Messages cite the first text column as the id."""
+        """Yields checked rows, a chunk at a time. Messages cite the first text column as the id.
+
+        The `optional` columns follow `texts`, unchecked and perhaps blank.
+        """
         names = [feature.name for feature in features]
-        chunks = self.chunks([*names, *texts])
         mark = self.decimal_mark(names) if names else DecimalMark.POINT
         fills = np.array([np.nan if item.fill is None else item.fill for item in features])
         empty = True
-        for chunk in chunks:
+        for chunk in self.chunks([*names, *texts, *optional]):
             empty = False
-            cells = [self._texts(chunk, len(names) + i, name) for i, name in enumerate(texts)]
-            ids = cells[0] if cells and cite_first else None
+            cells = list(map(numbers.to_cells, chunk.columns[len(names) :]))
+            for column, name in enumerate(texts):
+                self._check(chunk, cells[column], name, is_id=cite_first and column == 0)
+            ids = cells[0] if texts and cite_first else None
             yield Rows(chunk.positions, *self._features(chunk, names, fills, mark, ids), cells)
         if empty:
             raise InvalidInputError(f"{self.path} has a header but no rows")
 
-    def decimal_mark(self, names: Sequence[str]) -> DecimalMark:
+    def decimal_mark(self, names: Sequence[str], usual: DecimalMark | None = None) -> DecimalMark:
         """The first cell that can be read only one way settles it for the whole file."""
         if self._decimal is not None:
             return self._decimal
@@ -112,28 +136,24 @@ class Table:
                     return marks[0]
                 if marks and ("," in text or self.source.may_use_decimal_comma):
                     doubt = doubt or (chunk.positions[row], text)
-        if doubt:
-            raise self.error(
-                doubt[0],
-                f"{quoted(doubt[1])} could hold a decimal mark or a thousands separator; "
-                "add --decimal point or --decimal comma",
-            )
-        self._decimal = DecimalMark.POINT
+        if doubt and usual is None:
+            raise self.error(doubt[0], numbers.doubt_about(doubt[1]))
+        self._decimal = usual or DecimalMark.POINT
         return self._decimal
 
     def error(self, position: int, problem: str, row_id: str = "") -> InvalidInputError:
         row = f" (id {quoted(row_id)})" if row_id else ""
         return InvalidInputError(f"{self.path} {self.source.unit} {position}{row}: {problem}")
 
-    def _texts(self, chunk: Chunk, column: int, name: str) -> list[str]:
-        cells: list[str] = numbers.to_text(chunk.columns[column]).fill_null("").to_pylist()
+    def _check(self, chunk: Chunk, cells: list[str], name: str, *, is_id: bool) -> None:
         field = f"column {quoted(name)}"
         for position, cell in zip(chunk.positions, cells, strict=True):
             try:
                 limits.check_text(field, cell, required=True)
+                if is_id:
+                    numbers.check_unrounded(field, cell)
             except InvalidInputError as error:
                 raise self.error(position, str(error)) from None
-        return cells
 
     def _features(
         self,

@@ -1,0 +1,106 @@
+"""Numbers the like transfers of a transaction, the same whatever their order or source.
+
+Like transfers share a hash, kind, asset and parties. They are numbered by falling amount, which
+every source gives; one that lists empty calls too then numbers the others no differently.
+"""
+
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskline.domain.arrays import Bools
+from riskline.domain.transfers import Direction
+from riskline.files.transfers.rows import Entry
+
+_PARTS = 32
+
+
+class Report(NamedTuple):
+    """What numbering needs of a row."""
+
+    likeness: int
+    row: int
+    file: int
+    # Sources differ in their units, so amounts are compared only within one origin.
+    origin: int
+    # The amount's size, and its last bits to settle ties.
+    size: float
+    low_bits: int
+    failed: bool
+    countable: bool
+    log: int
+    withdrawal: bool
+
+
+_RECORD = np.dtype(list(zip(Report._fields, "qqibdI??q?", strict=True)))
+
+
+def report(entry: Entry, row: int, file: int = 0, origin: int = 0) -> Report:
+    transfer = entry.transfer
+    return Report(
+        hash((transfer.hash, transfer.kind, transfer.asset, transfer.sender, transfer.recipient)),
+        row,
+        file,
+        origin,
+        float(transfer.amount),
+        transfer.amount & 0xFFFF_FFFF,
+        transfer.failed,
+        entry.countable,
+        entry.log,
+        entry.direction is Direction.WITHDRAWAL,
+    )
+
+
+def number(like: Sequence[Report]) -> dict[int, int]:
+    """Each row's occurrence, lowest first. Where files overlap, the one with more rows counts."""
+    found: dict[int, dict[tuple[object, ...], int]] = {}
+    repeats: Counter[tuple[object, ...]] = Counter()
+    occurrences = {}
+    for each in sorted(like, key=lambda r: (-r.size, r.low_bits, r.failed, r.log, r.row)):
+        # A spreadsheet or a float may have rounded one file's amounts.
+        amount = f"{each.size:.9e}"
+        repeats[each.file, amount] += 1
+        which = amount, each.log, repeats[each.file, amount] if each.log < 0 else 0
+        distinct = found.setdefault(each.origin, {})
+        occurrences[each.row] = distinct.setdefault(which, len(distinct)) if each.countable else 0
+    return occurrences
+
+
+class Numbering:
+    """Takes every row's report. They wait on disk in parts, so that memory stays flat."""
+
+    def __init__(self, resources: ExitStack) -> None:
+        self._parts = [resources.enter_context(tempfile.TemporaryFile()) for _ in range(_PARTS)]  # noqa: SIM115
+        self._rows = 0
+
+    def add(self, reports: list[Report]) -> None:
+        records = np.array(reports, _RECORD)
+        homes = records["likeness"] % _PARTS
+        for home, part in enumerate(self._parts):
+            part.write(records[homes == home].tobytes())
+        self._rows += len(reports)
+
+    def finish(self) -> tuple[NDArray[np.int32], Bools]:
+        """Each row's occurrence, and whether it repeats an earlier row's transfer and direction."""
+        occurrences, repeated = np.zeros(self._rows, np.int32), np.zeros(self._rows, bool)
+        for part in self._parts:
+            part.seek(0)
+            records = np.frombuffer(part.read(), _RECORD)
+            values, counts = np.unique(records["likeness"], return_counts=True)
+            records = records[np.isin(records["likeness"], values[counts > 1])]
+            ordered = records[np.argsort(records["likeness"], kind="stable")]
+            reports = (Report._make(record.item()) for record in ordered)
+            for _, group in groupby(reports, key=lambda each: each.likeness):
+                like, seen = list(group), set()
+                numbers = number(like)
+                for each in like:
+                    occurrences[each.row] = occurrence = numbers[each.row]
+                    repeated[each.row] = (occurrence, each.withdrawal) in seen
+                    seen.add((occurrence, each.withdrawal))
+        return occurrences, repeated

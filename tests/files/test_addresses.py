@@ -1,0 +1,68 @@
+import json
+
+import pytest
+
+from riskline.domain.errors import InvalidInputError
+from riskline.files.addresses import read_addresses
+
+A, B, BITCOIN = "0x" + "aB" * 20, "0x" + "c1" * 20, "1InventedBitcoinAddressXyz12345"
+BARE = {A.lower(): "", B: ""}
+WITH_REASONS = {A.lower(): "theft, 2024", B: ""}
+OBJECTS = [{"Address": A, "label": "theft, 2024"}, {"Address": B, "label": None}]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, text):
+        (tmp_path / name).write_text(text)
+        return read_addresses(tmp_path / name)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.txt", f'\ufeff# "Ours", for; now\n\n {A} \r\n{B}\n{A.upper()}', BARE),
+        ("a.txt", f"{A}  # theft, 2024\n{B}\n", WITH_REASONS),
+        ("a.txt", f"{BITCOIN}\ncustomer-7\n", {BITCOIN: "", "customer-7": ""}),
+        ("a.txt", "# Nobody yet\n", {}),
+        ("a.csv", f"Address\n{A}\n{B}\n", BARE),
+        ("a.csv", f'{A},"theft, 2024"\n{B}\n', WITH_REASONS),
+        ("a.csv", f"Our list\n\nReason;Wallet\ntheft, 2024;{A}\n;{B}\n", WITH_REASONS),
+        ("a.json", json.dumps([A, B], indent=2), BARE),
+        ("a.json", json.dumps({"addresses": [A, B]}), BARE),
+        ("a.json", json.dumps(OBJECTS), WITH_REASONS),
+        ("a.json", json.dumps(WITH_REASONS, indent=2), WITH_REASONS),
+        ("a.jsonl", "\n".join(map(json.dumps, OBJECTS)), WITH_REASONS),
+    ],
+)
+def test_every_usual_form_gives_the_same_entries(read, name, text, expected):
+    assert read(name, text) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.txt", f"# Ours\n{A}\n{B[:-1]}\n", "line 3: .* is not an address; 0x must lead 40"),
+        ("a.txt", f"{A}\n{B[2:]}\n", "line 2: .* put 0x before it"),
+        ("a.txt", f"{A},{B}\n", "line 1 has several addresses"),
+        ("a.txt", f"blocked\n{A}\n", 'line 1: "blocked" is not like the addresses'),
+        ("a.csv", f"who,where\nMallory,{A}\n", 'names the column "address"'),
+        ("a.csv", "address,reason\n9.0072E+17,\n", "line 2: .* rounded"),
+        ("a.csv", "address,reason\n,theft\n", 'line 2: "" is not an address'),
+        ("a.json", json.dumps([A, "0x12"]), 'item 2: "0x12" is not an address'),
+        ("a.json", json.dumps({"error": "quota"}), 'has no "address"'),
+        ("a.json", json.dumps([A, B], indent=2)[:-2], "line 3 is not valid JSON"),
+    ],
+)
+def test_a_malformed_list_is_refused_with_its_place(read, name, text, message):
+    with pytest.raises(InvalidInputError, match=message):
+        read(name, text)
+
+
+def test_published_lists_are_read_as_they_come(real_data):
+    lists = {path.name: read_addresses(path) for path in (real_data / "lists").iterdir()}
+    assert lists["ofac-eth.txt"] == lists["ofac-eth.json"] != {}
+    assert set(lists["ofac-xbt.txt"]) == set((real_data / "lists/ofac-xbt.txt").read_text().split())
+    assert next(iter(lists["forta-phishing.csv"].values())).startswith("Fake_Phishing")
