@@ -5,6 +5,14 @@ from contextlib import closing
 import pytest
 
 from tests.support.json_front import JsonChannel, json_client
+from tests.support.server import Server
+
+
+@pytest.fixture(scope="module")
+def sqlite_server(tmp_path_factory):
+    """For modules to which the kind of store makes no difference."""
+    with Server(f"sqlite:///{tmp_path_factory.mktemp('api')}/riskline.db") as running:
+        yield running
 
 
 @pytest.fixture(params=["grpc", "json"])

@@ -7,21 +7,20 @@ import grpc
 import psycopg
 import pytest
 
-from riskline.client import ConflictError, NotFoundError, Verdict
+from riskline.client import Client, ConflictError, NotFoundError, Verdict
 from riskline.domain.errors import OverloadedError
 from riskline.scoring.admission import Admission
-from riskline.v1 import review_pb2_grpc, scoring_pb2
-from riskline.v1.review_pb2 import WatchEventsRequest
+from riskline.v1 import scoring_pb2
 from tests.support import accounts
 from tests.support.casework import open_case
 from tests.support.json_front import GET_MODEL, SCORE, JsonChannel, post
+from tests.support.relay import Relay
 from tests.support.server import PATIENCE, Server, eventually
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Server(f"sqlite:///{tmp_path_factory.mktemp('calls')}/riskline.db") as running:
-        yield running
+def server(sqlite_server):
+    return sqlite_server
 
 
 def test_a_case_is_worked_from_claim_to_export(client):
@@ -46,12 +45,14 @@ def test_calls_are_counted_by_method_and_code(server, client):
 def test_a_reader_that_vanishes_is_no_fault_of_the_service(server):
     for _ in range(4):
         server.client.score([accounts.transaction(accounts.FLAG) for _ in range(1000)])
-    for _ in range(5):
-        with grpc.insecure_channel(server.address) as channel:
-            next(review_pb2_grpc.ReviewServiceStub(channel).WatchEvents(WatchEventsRequest()))
+    for _ in range(10):
+        with Relay(server.port) as relay, Client(relay.address, retries=0) as client:
+            events = client.watch_events()
+            next(events)
+            relay.cut()
 
-    eventually(lambda: server.metric("riskline_calls_total", method="WatchEvents") == 5)
-    assert server.metric("riskline_calls_total", method="WatchEvents", code="CANCELLED") == 5
+    eventually(lambda: server.metric("riskline_calls_total", method="WatchEvents") == 10)
+    assert server.metric("riskline_calls_total", method="WatchEvents", code="CANCELLED") == 10
     assert "ERROR" not in {json.loads(line)["level"] for line in server.log.splitlines()}
 
 

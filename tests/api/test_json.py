@@ -21,13 +21,12 @@ from riskline.domain.errors import InvalidInputError
 from riskline.v1 import ledger_pb2, models_pb2, review_pb2, scoring_pb2
 from tests.support.accounts import REVIEW, fresh_id
 from tests.support.json_front import GET_MODEL, SCORE, connection_to, post
-from tests.support.server import Server, eventually
+from tests.support.server import eventually
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Server(f"sqlite:///{tmp_path_factory.mktemp('json')}/riskline.db") as running:
-        yield running
+def server(sqlite_server):
+    return sqlite_server
 
 
 def call(**fields):

@@ -187,13 +187,18 @@ def test_a_bad_call_is_refused(client, rows, options, error, message):
         )
 
 
-def test_the_largest_call_fits_both_ends_message_limits(client):
+def test_the_largest_call_fits_both_ends_message_limits(server):
     sent = accounts.packed(accounts.varied_rows(10_000))
     for item in sent:
         item.id, item.subject_id = item.id.ljust(256, "x"), "s" * 256
-    decisions = client.score(sent, schema_id=SCHEMA_ID, explain=True)
+    decisions = server.client.score(sent, schema_id=SCHEMA_ID, explain=True)
     assert [decision.transaction_id for decision in decisions] == [item.id for item in sent]
     assert sum(decision.ByteSize() for decision in decisions) > 4 * 2**20
+
+
+def test_a_call_of_megabytes_keeps_its_order(client):
+    sent = [transaction(attributes={str(n): "x" * 1000 for n in range(30)}) for _ in range(100)]
+    assert [made.transaction_id for made in client.score(sent)] == [item.id for item in sent]
 
 
 def test_an_unknown_decision_is_not_found(client):

@@ -9,8 +9,9 @@ import pytest
 import typer
 import yaml
 
-from riskline.api.grpc.server import DRAIN_SECONDS
+from riskline.api.operations import DRAIN_SECONDS
 from riskline.cli.app import app
+from riskline.webhooks.endpoints import SECRET_VARIABLE
 from tests.conftest import ROOT
 from tests.deploy.support import (
     DASHBOARDS,
@@ -170,4 +171,5 @@ def test_the_production_overlay_carries_both_dashboards():
 def test_every_setting_that_the_deploy_files_name_is_one_that_serve_reads():
     tracked = run("git", "ls-files", "deploy", "Dockerfile", "docs/deployment.md", cwd=ROOT).split()
     text = "".join((ROOT / path).read_text() for path in tracked)
-    assert set(re.findall(r"RISKLINE_[A-Z_]+", text)) - DEFAULTS.keys() == {"RISKLINE_API_KEY"}
+    secrets = {"RISKLINE_API_KEY", SECRET_VARIABLE}
+    assert set(re.findall(r"RISKLINE_[A-Z_]+", text)) - DEFAULTS.keys() == secrets

@@ -45,7 +45,7 @@ class Call(Protocol):
     """One call, as a front carries it. Nothing is parsed until the gate asks."""
 
     # By lower-case name.
-    headers: Mapping[str, Any]
+    headers: dict[str, Any]
     # In bytes, as far as it is known before reading.
     size: int
 

@@ -52,8 +52,9 @@ class OrderedStreams:
             reader.result()
         finally:
             self._readers.discard(reader)
-            for task in (reader, *(task for task, _ in window.pending)):
-                task.cancel()
+            reader.cancel()
+            for reply, _ in window.pending:
+                reply.cancel()
 
 
 class _Window:

@@ -45,7 +45,8 @@ _ADVICE = {
 _MILLISECONDS = re.compile(r"[0-9]{1,10}")
 # JSON of more than this takes over a millisecond, which other calls must not wait for.
 _SMALL_BYTES = 16 * 1024
-# One at a time, since a body takes several times its size while it is converted.
+# Bodies past this take turns, since each needs several times its size while it is converted.
+_LARGE_BYTES = 1024 * 1024
 _converter = ThreadPoolExecutor(max_workers=1)
 
 _Result = TypeVar("_Result")
@@ -189,7 +190,8 @@ async def _within(milliseconds: str, operation: Operation, request: Any, caller:
 async def _convert(size: int, work: Callable[..., _Result], *arguments: Any) -> _Result:
     if size <= _SMALL_BYTES:
         return work(*arguments)
-    return await asyncio.get_running_loop().run_in_executor(_converter, work, *arguments)
+    threads = _converter if size > _LARGE_BYTES else None
+    return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
 
 
 def _as_json(operation: Operation, reply: Reply) -> bytes:

@@ -29,6 +29,8 @@ TEXT_FORMS = {
     "google.protobuf.Duration": "90s",
 }
 
+_KINDS: dict[type, str] = {dict: "an object", list: "an array", str: "a string"}
+
 _Reader = Callable[[Any], Any]
 
 
@@ -201,7 +203,7 @@ def _from_text(message: Descriptor, given: Any) -> Any:
 
 def _expect(given: Any, kind: type, wanted: str) -> Any:
     if type(given) is not kind:
-        shown = {dict: "an object", list: "an array", str: "a string"}.get(type(given))
+        shown = _KINDS.get(type(given))
         raise _MisfitError(f"must be {wanted}, not {shown or json.dumps(given)[:40]}")
     return given
 

@@ -100,7 +100,7 @@ def _open_routes(parts: Parts, operations: Operations, is_ready: Callable[[], bo
         return JSONResponse(description)
 
     pages = {"/metrics": metrics, "/healthz": alive, "/readyz": ready, "/openapi.json": described}
-    return [Route(path, page) for path, page in pages.items()]  # type: ignore[arg-type]
+    return [Route(path, page) for path, page in pages.items()]
 
 
 class _Connection(HttpToolsProtocol):
