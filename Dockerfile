@@ -7,12 +7,12 @@ COPY pyproject.toml README.md ./
 COPY models models
 COPY service service
 RUN python -m venv /opt/riskline \
-    && /opt/riskline/bin/pip install '.[postgres]' \
+    && /opt/riskline/bin/pip install '.[postgres,traces]' \
     && mkdir /src/empty
 
 FROM build AS build-cuda
 # The CUDA libraries come as wheels, so the host needs only NVIDIA's driver and container toolkit.
-RUN /opt/riskline/bin/pip install '.[postgres,cuda]'
+RUN /opt/riskline/bin/pip install '.[postgres,traces,cuda]'
 
 FROM python:3.11-slim AS runtime
 # A new volume takes this folder's owner. Only SQLite writes here.

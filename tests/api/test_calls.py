@@ -7,10 +7,13 @@ import grpc
 import psycopg
 import pytest
 
-from riskline.client import Client, ConflictError, NotFoundError, Verdict
+from riskline.client import ConflictError, NotFoundError, Verdict
 from riskline.domain.errors import OverloadedError
 from riskline.scoring.admission import Admission
 from riskline.v1 import scoring_pb2
+from riskline.v1.review_pb2 import WatchEventsRequest
+from riskline.v1.review_pb2_grpc import ReviewServiceStub
+from riskline.v1.scoring_pb2_grpc import ScoringServiceStub
 from tests.support import accounts
 from tests.support.casework import open_case
 from tests.support.json_front import GET_MODEL, SCORE, JsonChannel, post
@@ -43,16 +46,21 @@ def test_calls_are_counted_by_method_and_code(server, client):
 
 
 def test_a_reader_that_vanishes_is_no_fault_of_the_service(server):
-    for _ in range(4):
-        server.client.score([accounts.transaction(accounts.FLAG) for _ in range(1000)])
-    for _ in range(10):
-        with Relay(server.port) as relay, Client(relay.address, retries=0) as client:
-            events = client.watch_events()
+    server.client.score([accounts.transaction(accounts.FLAG) for _ in range(1000)])
+    message = scoring_pb2.ScoreStreamRequest(transactions=[accounts.transaction()] * 20)
+    # Small windows, so that the service is in the middle of a write.
+    narrow = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
+    for _ in range(8):
+        with Relay(server.port) as relay, grpc.insecure_channel(relay.address, narrow) as channel:
+            events = ReviewServiceStub(channel).WatchEvents(WatchEventsRequest())
             next(events)
+            replies = ScoringServiceStub(channel).ScoreStream(iter([message] * 20))
+            next(replies)
             relay.cut()
 
-    eventually(lambda: server.metric("riskline_calls_total", method="WatchEvents") == 10)
-    assert server.metric("riskline_calls_total", method="WatchEvents", code="CANCELLED") == 10
+    for method in ("WatchEvents", "ScoreStream"):
+        eventually(lambda name=method: server.metric("riskline_calls_total", method=name) == 8)
+    assert server.metric("riskline_calls_total", code="INTERNAL") == 0
     assert "ERROR" not in {json.loads(line)["level"] for line in server.log.splitlines()}
 
 

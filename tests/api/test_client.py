@@ -27,10 +27,10 @@ def test_a_watcher_leaves_a_connection_that_has_died_in_silence(server, monkeypa
 
 
 def test_calls_are_spread_over_a_names_addresses(server):
-    with Relay(server.port) as one, Relay(server.port) as two:
-        with Client(f"ipv4:{one.address},{two.address}") as client:
-            eventually(lambda: client.get_model() and b"ethereum" in one.carried)
-            eventually(lambda: client.get_model() and b"ethereum" in two.carried)
+    one, two = Relay(server.port), Relay(server.port)
+    with one, two, Client(f"ipv4:{one.address},{two.address}") as client:
+        eventually(lambda: client.get_model() and b"ethereum" in one.carried)
+        eventually(lambda: client.get_model() and b"ethereum" in two.carried)
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "dns:///localhost"])
