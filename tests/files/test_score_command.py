@@ -73,3 +73,15 @@ def test_the_shipped_model_fills_only_its_token_features(tmp_path):
 
     assert '"sent_tnx" is blank and has no fill' in refusal(score_with_blank("sent_tnx"))
     assert "take the model's fill: 1." in score_with_blank("total_erc20_tnxs").stderr
+
+
+def test_a_spam_tokens_amount_goes_to_review_and_a_total_is_skipped(tmp_path):
+    header, row = HEADER.split(","), LINES[0].split(",")
+    row[header.index("erc20_total_ether_received")] = str(2**256 - 1)
+    total = LINES[0].replace(row[0], "Total")
+    (path := tmp_path / "spam.csv").write_text("\n".join([HEADER, ",".join(row), total]))
+    result = riskline("score", path, "--explain")
+    [scores] = csv.DictReader(io.StringIO(result.stdout))
+    assert (scores["route"], "OUT_OF_RANGE" in scores["causes"]) == ("REVIEW", True)
+    assert "nan" not in result.stdout
+    assert "line 3 is a Total row, and was skipped" in result.stderr

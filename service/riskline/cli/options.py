@@ -1,16 +1,34 @@
 """Options that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from riskline.domain.errors import InvalidInputError
 from riskline.engines.base import Device, Runtime
 from riskline.files.decimal_mark import DecimalMark
 
 DEFAULT_SERVER = "127.0.0.1:50051"
 DEFAULT_DATABASE = "sqlite:///riskline.db"
 
+
+class Unit(StrEnum):
+    ETHER = "ether"
+    WEI = "wei"
+
+
+UnitOption = Annotated[
+    Unit,
+    typer.Option(case_sensitive=False, help="Of a plain table's amounts. Exports fix their own."),
+]
+ModelOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="A bundle. Default: the shipped Ethereum model.")
+]
+ModelNameOption = Annotated[
+    str, typer.Option(metavar="NAME", help="Which model, where the service has several.")
+]
 DeviceOption = Annotated[
     Device, typer.Option(envvar="RISKLINE_DEVICE", help="cuda runs on CUDA or refuses to start.")
 ]
@@ -25,7 +43,7 @@ DecimalOption = Annotated[
     DecimalMark | None, typer.Option(help="The file's decimal mark, where it is ambiguous.")
 ]
 DataOption = Annotated[
-    Path, typer.Option(metavar="PATH", help="Labelled rows: CSV, Parquet or JSON Lines.")
+    Path, typer.Option(metavar="PATH", help="Labelled rows: CSV, Excel, Parquet or JSON.")
 ]
 SplitsOption = Annotated[
     Path | None,
@@ -33,3 +51,12 @@ SplitsOption = Annotated[
 ]
 SplitOption = Annotated[str | None, typer.Option(metavar="NAME", help="The column of --splits.")]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Makes a run repeatable.")]
+
+
+def check_model_choice(model: Path | None, model_name: str, server: str | None) -> None:
+    if model is not None and server is not None:
+        raise InvalidInputError(
+            "give --model or --server, not both; --model-name picks on a server"
+        )
+    if model_name and server is None:
+        raise InvalidInputError("--model-name needs --server; give a local bundle with --model")

@@ -15,6 +15,9 @@ from riskline.cli.options import DEFAULT_SERVER
 if TYPE_CHECKING:
     from riskline.client import Client
 
+# Seconds, for a call that carries thousands of rows.
+PATIENCE = 300
+
 _PANEL = "Reaching the service (its API key comes from RISKLINE_API_KEY)"
 
 

@@ -6,8 +6,15 @@ from typing import Annotated
 import typer
 
 from riskline.bundle import shipped
-from riskline.cli.options import DecimalOption, DeviceOption, EngineOption
-from riskline.cli.remote import Remote, with_remote
+from riskline.cli.options import (
+    DecimalOption,
+    DeviceOption,
+    EngineOption,
+    ModelNameOption,
+    ModelOption,
+    check_model_choice,
+)
+from riskline.cli.remote import PATIENCE, Remote, with_remote
 from riskline.domain.errors import InvalidInputError
 from riskline.engines.base import Device, Runtime
 
@@ -15,20 +22,21 @@ from riskline.engines.base import Device, Runtime
 @with_remote
 def score(
     remote: Remote,
-    file: Annotated[Path, typer.Argument(help="CSV, Parquet or JSON Lines.")],
-    model: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="A bundle. Default: the shipped Ethereum model."),
-    ] = None,
+    file: Annotated[Path, typer.Argument(help="CSV, Excel, Parquet or JSON.")],
+    model: ModelOption = None,
     edges: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Links between the rows, for a graph model.")
     ] = None,
-    model_name: Annotated[
-        str, typer.Option(metavar="NAME", help="Which model, where the service has several.")
-    ] = "",
+    model_name: ModelNameOption = "",
     id_column: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Default: transaction_id, id, or the model's own."),
+    ] = None,
+    customer_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For --server. Default: such as customer_id.")
+    ] = None,
+    time_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For --server. Default: such as timestamp.")
     ] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add the features that pushed each score most.")
@@ -43,16 +51,11 @@ def score(
     """
     from riskline.cli import file_scoring, scoring_backends
 
-    if model is not None and remote.server is not None:
-        raise InvalidInputError(
-            "give --model or --server, not both; --model-name picks on a server"
-        )
-    if model_name and remote.server is None:
-        raise InvalidInputError("--model-name needs --server; give a local bundle with --model")
+    check_model_choice(model, model_name, remote.server)
     backend: scoring_backends.Backend = (
         scoring_backends.Local(model or shipped.BUNDLE, engine, device)
         if remote.server is None
-        else scoring_backends.Served(remote.connect(timeout=300), model_name)
+        else scoring_backends.Served(remote.connect(timeout=PATIENCE), model_name)
     )
     if backend.is_graph != (edges is not None):
         raise InvalidInputError(
@@ -60,7 +63,8 @@ def score(
             if backend.is_graph
             else f"model {backend.name} scores tables and takes no --edges; use a graph model"
         )
+    columns = file_scoring.Columns(id_column, customer_column, time_column)
     if edges is None:
-        file_scoring.score_table(file, backend, id_column, decimal, explain=explain)
+        file_scoring.score_table(file, backend, columns, decimal, explain=explain)
     else:
-        file_scoring.score_graph(file, edges, backend, id_column, decimal, explain=explain)
+        file_scoring.score_graph(file, edges, backend, columns, decimal, explain=explain)

@@ -1,28 +1,18 @@
 """Where a file's rows are scored: in this process, or on a service."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from riskline.bundle import folder
 from riskline.bundle.schema import Feature, Schema
-from riskline.client import Cause, Client, Route, Transaction, pack
-from riskline.domain import decisions
+from riskline.cli.results import Result, describe
+from riskline.client import Client, Transaction, pack
 from riskline.domain.arrays import Float32s, Indices
 from riskline.engines.base import Device, Runtime
 from riskline.models.graph_model import GraphModel, open_model
-from riskline.v1 import decision_pb2
 
-
-class Result(NamedTuple):
-    illicit_probability: float
-    mutual_information: float
-    route: str
-    mutual_information_percentile: float
-    causes: str
-    decision_id: str
-    case_id: str
-    reasons: str
+# Each row's customer, and its time in microseconds.
+Contexts = Iterator[tuple[str, int | None]]
 
 
 class Local:
@@ -34,7 +24,13 @@ class Local:
         self.is_graph = isinstance(self._model, GraphModel)
 
     def score(
-        self, ids: list[str], features: Float32s, edges: Indices | None, *, explain: bool
+        self,
+        ids: list[str],
+        features: Float32s,
+        edges: Indices | None,
+        contexts: Contexts,
+        *,
+        explain: bool,
     ) -> Iterator[Result]:
         if isinstance(self._model, GraphModel):
             assert edges is not None
@@ -50,7 +46,7 @@ class Local:
                 " ".join(score.causes),
                 "",
                 "",
-                _describe(score.reasons),
+                describe(score.reasons),
             )
             for score in scores
         )
@@ -73,11 +69,17 @@ class Served:
         )
 
     def score(
-        self, ids: list[str], features: Float32s, edges: Indices | None, *, explain: bool
+        self,
+        ids: list[str],
+        features: Float32s,
+        edges: Indices | None,
+        contexts: Contexts,
+        *,
+        explain: bool,
     ) -> Iterator[Result]:
         rows = (
-            Transaction(id=row_id, packed_features=pack(row))
-            for row_id, row in zip(ids, features, strict=True)
+            _transaction(row_id, row, *context)
+            for row_id, row, context in zip(ids, features, contexts, strict=True)
         )
         if edges is None:
             decisions = self._client.score(
@@ -88,27 +90,14 @@ class Served:
             decisions = self._client.score_graph(
                 rows, links, model=self.name, schema_id=self._schema_id, explain=explain
             )
-        return (
-            Result(
-                decision.illicit_probability,
-                decision.mutual_information,
-                Route.Name(decision.route).removeprefix("ROUTE_"),
-                decision.mutual_information_percentile,
-                " ".join(Cause.Name(cause).removeprefix("CAUSE_") for cause in decision.causes),
-                decision.id,
-                decision.case_id,
-                _describe(decision.reasons),
-            )
-            for decision in decisions
-        )
+        return map(Result.of, decisions)
 
 
 Backend = Local | Served
 
 
-def _describe(reasons: Sequence[decisions.Reason | decision_pb2.Reason]) -> str:
-    return "; ".join(
-        f"{r.feature}={r.value:.6g} ({r.contribution:+.2f}, "
-        f"typical {r.typical_low:.4g} to {r.typical_high:.4g})"
-        for r in reasons
-    )
+def _transaction(row_id: str, row: Float32s, customer: str, time: int | None) -> Transaction:
+    transaction = Transaction(id=row_id, packed_features=pack(row), subject_id=customer)
+    if time is not None:
+        transaction.event_time.FromMicroseconds(time)
+    return transaction

@@ -1,5 +1,6 @@
 """Progress and notes go to standard error; results go to standard output."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -13,9 +14,15 @@ err = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 Advance = Callable[[str, float], None]
 
+_SECONDS_BETWEEN_LINES = 10
+
 
 def note(message: str) -> None:
     err.print(inert(message), soft_wrap=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def inert(text: str) -> str:
@@ -35,7 +42,13 @@ def print_table(headers: list[str], rows: Iterable[Iterable[str]]) -> None:
 
 @contextmanager
 def progress() -> Iterator[Advance]:
-    """Yields a function that takes a stage's name and the share of it that is done."""
+    """Yields a function that takes a stage's name and the share of it that is done.
+
+    A terminal gets a bar, and a log gets an occasional line.
+    """
+    if not err.is_terminal:
+        yield _occasional_lines()
+        return
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
     with Progress(
         *columns,
@@ -43,7 +56,18 @@ def progress() -> Iterator[Advance]:
         console=err,
         transient=True,
         redirect_stdout=False,
-        disable=not err.is_terminal,
     ) as bar:
         task = bar.add_task("", total=1)
         yield lambda stage, done: bar.update(task, description=stage, completed=done)
+
+
+def _occasional_lines() -> Advance:
+    last = time.monotonic()
+
+    def advance(stage: str, done: float) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
+            last = time.monotonic()
+            note(f"{stage}: {done:.0%}" if done else stage)
+
+    return advance

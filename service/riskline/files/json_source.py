@@ -94,6 +94,8 @@ def items(text: Iterator[str], name: object) -> Iterator[Item]:
             counted += len(value)
         else:
             yield Item("line", line, value)
+    if first:
+        raise InvalidInputError(f"{name} is empty; export it again")
 
 
 def _opens_a_document(line: str) -> bool:

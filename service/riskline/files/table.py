@@ -98,22 +98,14 @@ class Table:
         return self.source.chunks(columns, self._decimal or DecimalMark.POINT)
 
     def rows(
-        self,
-        features: Sequence[Feature],
-        texts: Sequence[str] = (),
-        *,
-        cite_first: bool = True,
-        optional: Sequence[str] = (),
+        self, features: Sequence[Feature], texts: Sequence[str] = (), *, cite_first: bool = True
     ) -> Iterator[Rows]:
-        """Yields checked rows, a chunk at a time. Messages cite the first text column as the id.
-
-        The `optional` columns follow `texts`, unchecked and perhaps blank.
-        """
+        """Yields checked rows, a chunk at a time. Messages cite the first text column as the id."""
         names = [feature.name for feature in features]
         mark = self.decimal_mark(names) if names else DecimalMark.POINT
         fills = np.array([np.nan if item.fill is None else item.fill for item in features])
         empty = True
-        for chunk in self.chunks([*names, *texts, *optional]):
+        for chunk in self.chunks([*names, *texts]):
             empty = False
             cells = list(map(numbers.to_cells, chunk.columns[len(names) :]))
             for column, name in enumerate(texts):

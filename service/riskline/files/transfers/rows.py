@@ -88,7 +88,7 @@ class RowReader:
             kind = kind or (Kind.TOKEN if asset else Kind.EXTERNAL)
         block, decimals = _whole("block", row.block), _whole("decimals", row.decimals)
         places = USUAL_DECIMALS if decimals is None or kind is not Kind.TOKEN else decimals
-        amount = self._amount(row.amount or row.amount_out, places)
+        amount = self._amount(row.amount, places)
         if row.amount_out:
             amount = max(amount, self._amount(row.amount_out, places))
         if amount > _TOO_MUCH_ETHER and kind is not Kind.TOKEN and not self.in_wei:
@@ -138,6 +138,8 @@ class RowReader:
         scale = 0 if self.in_wei else min(places, 255)
         if text.isascii() and text.isdigit() and len(text) < 100:
             return int(text) * int(10**scale)
+        if not text:
+            raise InvalidInputError("amount is blank; give a number")
         if self.in_wei:
             numbers.check_unrounded("amount", text)
         elif text[-1:].isalpha():
