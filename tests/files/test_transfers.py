@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import tracemalloc
 from collections import defaultdict
 from datetime import UTC, datetime
 
@@ -16,8 +17,9 @@ from riskline.bundle.schema import Feature
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.totals import NAMES
 from riskline.domain.transfers import Direction, Kind, Transfer
+from riskline.files import source
 from riskline.files.table import Table
-from riskline.files.transfers import TransferFiles, read_transfers
+from riskline.files.transfers import TransferFiles, read_transfers, spool
 from riskline.files.transfers.entries import EntryReader
 from riskline.files.transfers.pipe import follow
 from riskline.ledger.totals import Totals
@@ -106,6 +108,7 @@ LAYOUTS = {
         PLAIN | {"asset": COIN, "decimals": 6, "amount": "2.5"},
         TOKEN._replace(amount=2_500_000, decimals=6),
     ),
+    "plain, a contract": (PLAIN | {"symbol": "C", "contract_address": COIN}, TOKEN),
     "plain, day and time apart": (PLAIN | {"date": WHEN[:10], "time": WHEN[11:]}, PAYMENT),
     "web": (WEB_ETHER | {"From": A.upper()}, PAYMENT),
     "web, newer": (renamed(WEB_ETHER, Txhash="Transaction Hash"), PAYMENT),
@@ -117,10 +120,15 @@ LAYOUTS = {
     "web, internal": (renamed(WEB_ETHER, To="TxTo") | {"ParentTxFrom": B, "Status": 0}, INTERNAL),
     "web, tokens": (WEB_TOKEN, TOKEN),
     "web, older tokens": (renamed(WEB_TOKEN, TokenValue="Value"), TOKEN),
+    "web, a spam token": (
+        WEB_TOKEN | {"TokenValue": f"{2**256 - 1:,}", "TokenName": "€" * 99},
+        TOKEN._replace(amount=2**256 - 1, token_name="€" * 85),
+    ),
     "web page": (PAGE, PAYMENT),
     "txlist": (API_ETHER | {"isError": "1"}, PAYMENT._replace(failed=True)),
     "txlistinternal": (API_ETHER | {"traceId": "0"}, INTERNAL),
     "tokentx": (API_TOKEN, TOKEN._replace(decimals=6)),
+    "tokentx, a spam token": (API_TOKEN | {"tokenDecimal": 10**18}, TOKEN),
     "etl": (ETL_ETHER | {"receipt_status": 0}, PAYMENT._replace(position=3, failed=True)),
     "etl, tokens": (ETL_TOKEN | TIMED, TOKEN._replace(position=5)),
     "etl, traces": (TRACE, INTERNAL),
@@ -139,7 +147,7 @@ def test_every_layout_gives_its_exact_transfer_as_csv_json_or_a_pipe(save, layou
     [
         *(SECONDS * 1000**power for power in range(4)),
         *(float(SECONDS), WHEN + " UTC", "2023-11-14T23:13:20+01:00", "14.11.2023 22:13:20"),
-        *("20231114221320", datetime.fromtimestamp(SECONDS, UTC)),
+        *("20231114221320", "2023-11-15 0:13:20+02:00", datetime.fromtimestamp(SECONDS, UTC)),
     ],
 )
 def test_times_are_read_in_every_usual_form(save, time):
@@ -196,6 +204,7 @@ def test_a_token_file_takes_its_times_from_another_in_either_order(save, timed):
             "json",
             'error reply from Etherscan: "Invalid API Key"',
         ),
+        ("\n", "jsonl", "is empty"),
         (reply(None, "Query Timeout"), "json", "error reply from Etherscan"),
         (reply([API_ETHER])[:-9], "json", "not valid JSON"),
     ],
@@ -257,8 +266,8 @@ def test_like_transfers_are_numbered_alike_whatever_their_order_or_source(save, 
 
 def test_a_pipe_gives_what_has_arrived_without_waiting_for_its_end():
     ends = os.pipe()
-    with open(ends[0]) as source, open(ends[1], "w", buffering=1) as sink:  # noqa: PTH123
-        chunks = follow(EntryReader(print).stream(source))
+    with open(ends[0]) as pipe, open(ends[1], "w", buffering=1) as sink:  # noqa: PTH123
+        chunks = follow(EntryReader(print).stream(pipe))
         for log, occurrence in (5, 0), (6, 1), (5, 0):
             sink.write(as_lines([ETL_TOKEN | TIMED | {"log_index": log}]))
             assert next(chunks) == [TOKEN._replace(position=log, occurrence=occurrence)]
@@ -266,6 +275,22 @@ def test_a_pipe_gives_what_has_arrived_without_waiting_for_its_end():
         assert next(chunks) == [PAYMENT]
         with pytest.raises(InvalidInputError, match="standard input line 5 is not valid JSON"):
             next(chunks)
+
+
+def test_no_row_stays_in_memory(save, monkeypatch):
+    def peak_bytes(count):
+        path = save([without(PLAIN, "hash") | {"time": SECONDS + n // 2} for n in range(count)])
+        tracemalloc.start()
+        try:
+            assert sum(map(len, read_transfers([path], tell=print))) == count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    monkeypatch.setattr(spool, "CHUNK_ROWS", 100)
+    monkeypatch.setattr(source, "_CHUNK_ROWS", 100)
+    small, large = peak_bytes(500), peak_bytes(5_500)
+    assert large - small < 5_000 * 20
 
 
 def test_real_exports_are_read_whole(real_data):

@@ -19,6 +19,7 @@ _DATE_FORMS = (
     (re.compile(r"\d\d?\.\d\d?\.\d{4}"), "%d.%m.%Y"),
     (re.compile(r"\d\d? [A-Za-z]{3} \d{4}"), "%d %b %Y"),
 )
+_SHORT_HOUR = re.compile(r" (?=\d:)")
 _EITHER_WAY = re.compile(r"\d\d?[/-]\d\d?[/-]\d\d")
 
 
@@ -51,5 +52,5 @@ def date(text: str) -> int:
         if day := pattern.match(text):
             start = datetime.strptime(day[0], form).replace(tzinfo=UTC)
             text = start.date().isoformat() + text[day.end() :]
-    moment = datetime.fromisoformat(text)
+    moment = datetime.fromisoformat(_SHORT_HOUR.sub(" 0", text))
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND

@@ -77,7 +77,7 @@ _PLAIN = {
     "failed": "failed isfailed iserror",
     "succeeded": "success succeeded receiptstatus txreceiptstatus",
     "status": "status",
-    "created": "createdcontract",
+    "created": "createdcontract contractaddress",
     "asset": "tokenaddress tokencontract assetcontractaddress asset token currency tokensymbol "
     "symbol coin",
     "token_name": "tokenname",

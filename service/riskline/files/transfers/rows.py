@@ -9,7 +9,15 @@ from typing import NamedTuple, TypeVar
 
 from riskline.domain import limits
 from riskline.domain.errors import InvalidInputError, quoted
-from riskline.domain.transfers import ETHER, USUAL_DECIMALS, Direction, Kind, Transfer, checked
+from riskline.domain.transfers import (
+    ETHER,
+    LARGEST_AMOUNT,
+    USUAL_DECIMALS,
+    Direction,
+    Kind,
+    Transfer,
+    checked,
+)
 from riskline.files import headers, numbers, times
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.source import Fraction
@@ -20,7 +28,8 @@ _Meaning = TypeVar("_Meaning")
 _EXACT = Context(prec=200, traps=[])
 # More than all the ether that there is.
 _TOO_MUCH_ETHER = 200_000_000 * 10**USUAL_DECIMALS
-_ETHER_NAMES = ("", "eth", "ether", "ethereum")
+_MOST_DECIMALS = 255
+_ETHER_NAMES = ("eth", "ether", "ethereum")
 _ETHER_UNIT = re.compile(r"\s*(?:eth|ether)\Z", re.IGNORECASE)
 _ZERO = re.compile(r"[0.]*(?:E-\d+)?")
 _GROUPED = re.compile(r"\d{1,3}(?:\D\d{3}){1,4}|\d{1,19}[.,]00?", re.ASCII)
@@ -83,14 +92,21 @@ class RowReader:
             if row.type.startswith("create"):
                 recipient, created = "", recipient
         if kind is None:
-            asset = "" if asset.lower() in _ETHER_NAMES else asset
+            # Beside a recipient, a contract is a token's.
+            asset = "" if asset.lower() in _ETHER_NAMES else (recipient and row.created) or asset
             kind = _meaning("kind", row.kind, _KINDS) or _KINDS.get(row.type.lower())
             kind = kind or (Kind.TOKEN if asset else Kind.EXTERNAL)
         block, decimals = _whole("block", row.block), _whole("decimals", row.decimals)
+        if decimals and decimals > _MOST_DECIMALS and not self._plain:
+            decimals = None
         places = USUAL_DECIMALS if decimals is None or kind is not Kind.TOKEN else decimals
         amount = self._amount(row.amount, places)
         if row.amount_out:
             amount = max(amount, self._amount(row.amount_out, places))
+        # Anyone can airdrop a token with an absurd name or amount. That must not block a history.
+        name = row.token_name and _shortened(row.token_name)
+        if kind is Kind.TOKEN and self.layout.origin is Origin.WEB:
+            amount = min(amount, LARGEST_AMOUNT)
         if amount > _TOO_MUCH_ETHER and kind is not Kind.TOKEN and not self.in_wei:
             raise InvalidInputError(
                 f"amount {quoted(row.amount)} is more ether than exists; "
@@ -110,7 +126,7 @@ class RowReader:
                 0,
                 failed,
                 created,
-                row.token_name,
+                name,
                 decimals,
             )
         )
@@ -135,7 +151,7 @@ class RowReader:
         return self._block_times[block]
 
     def _amount(self, text: str, places: int) -> int:
-        scale = 0 if self.in_wei else min(places, 255)
+        scale = 0 if self.in_wei else min(places, _MOST_DECIMALS)
         if text.isascii() and text.isdigit() and len(text) < 100:
             return int(text) * int(10**scale)
         if not text:
@@ -182,6 +198,10 @@ def _moves_ether(trace: Row) -> bool:
     inner = trace.hash and trace.log not in ("", "[]")
     moving = trace.type != "call" or trace.call_type == "call"
     return bool(inner and moving and not _ZERO.fullmatch(trace.amount))
+
+
+def _shortened(name: str) -> str:
+    return name.replace("\0", "").encode()[: limits.ID_BYTES].decode(errors="ignore").strip()
 
 
 def _id(field: str, text: str) -> str:
