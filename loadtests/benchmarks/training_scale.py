@@ -38,8 +38,8 @@ def write_generated(path: Path, rows: int) -> None:
 
 
 def train_here(recipe: str, data: Path) -> None:
-    from riskline.training.from_files import train_from_file
     from riskline.training.recipe import load_recipe
+    from riskline.training.sources import Sources, train_from_files
 
     stages: dict[str, float] = defaultdict(float)
     current, since = "Reading", time.perf_counter()
@@ -50,7 +50,7 @@ def train_here(recipe: str, data: Path) -> None:
         stages[current] += now - since
         current, since = stage, now
 
-    trained = train_from_file(load_recipe(recipe), data, None, 0, None, lambda _: None, advance)
+    trained = train_from_files(load_recipe(recipe), Sources(data), 0, lambda _: None, advance)
     advance("", 1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak *= 1 if sys.platform == "darwin" else 1024

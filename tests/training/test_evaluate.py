@@ -10,9 +10,9 @@ import pytest
 from riskline.bundle import folder, shipped
 from riskline.domain.errors import InvalidInputError
 from riskline.evaluation.report import intervals
-from riskline.training.from_files import held_out_rows, train_from_file
 from riskline.training.measures import FIGURES, METHODS, written
 from riskline.training.progress import silent
+from riskline.training.sources import Sources, held_out_rows, train_from_files
 from riskline.training.splits import SplitChoice
 from tests.training.support import columns, riskline, tiny_recipe, write_csv, write_graph
 
@@ -169,7 +169,7 @@ def test_a_single_row_gives_tables_a_report_and_cautions(trained, tmp_path):
 def test_another_split_of_the_training_file_is_warned_of(trained, tmp_path):
     table = {"id": trained.table["id"], "mine": ["test", "train", "train", "validation"] * 500}
     choice = SplitChoice(write_csv(tmp_path / "splits.csv", table), "mine")
-    (warning,) = held_out_rows(trained.bundle, trained.data, choice, {}, None).warnings
+    (warning,) = held_out_rows(trained.bundle, Sources(trained.data, choice), {}).warnings
     assert "figures are too good" in warning
 
 
@@ -178,11 +178,11 @@ def test_a_filtered_model_finds_its_rows_and_needs_only_its_features(tmp_path):
     rule = {"max_correlation": 0.9, "min_distinct": 10}
     recipe = tiny_recipe(filter=rule, data={"drop_repeats": True})
     data = write_csv(tmp_path / "data.csv", table)
-    bundle = train_from_file(recipe, data, None, 4, None, print, silent).bundle
-    same = held_out_rows(bundle, data, None, {}, None)
+    bundle = train_from_files(recipe, Sources(data), 4, print, silent).bundle
+    same = held_out_rows(bundle, Sources(data), {})
     assert (len(same.test), same.warnings) == (bundle.manifest.training["rows"]["test"], [])
     other = write_csv(tmp_path / "new.csv", columns(50, seed=1))
-    assert held_out_rows(bundle, other, None, {}, None).test.features.shape == (50, 3)
+    assert held_out_rows(bundle, Sources(other), {}).test.features.shape == (50, 3)
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ import pytest
 
 from riskline.domain.errors import InvalidInputError
 from riskline.training.dataset import read_dataset
-from riskline.training.from_files import train_from_file
 from riskline.training.leaks import leak_warnings
 from riskline.training.progress import silent
 from riskline.training.recipe import DataRecipe
+from riskline.training.sources import Sources, train_from_files
 from riskline.training.splits import split_rows
 from tests.training.support import columns, tiny_recipe, write_csv
 
@@ -175,7 +175,7 @@ def test_duplicates_across_parts_are_warned_of(read):
 def test_data_that_cannot_train_a_model_is_refused(tmp_path, table, message):
     path = write_csv(tmp_path / "data.csv", table)
     with pytest.raises(InvalidInputError, match=message):
-        train_from_file(tiny_recipe(), path, None, 0, None, print, silent)
+        train_from_files(tiny_recipe(), Sources(path), 0, print, silent)
 
 
 def test_the_table_recipe_finds_the_leaks_of_the_ethereum_file(real_data):

@@ -12,9 +12,9 @@ from riskline.evaluation import retraining
 from riskline.training import pipeline
 from riskline.training.card import card_text
 from riskline.training.dataset import read_dataset
-from riskline.training.from_files import held_out_rows, train_from_file
 from riskline.training.progress import silent
 from riskline.training.recipe import load_recipe
+from riskline.training.sources import Sources, held_out_rows, train_from_files
 from riskline.training.splits import split_rows
 from tests.support.server import Server
 from tests.training.support import TINY, columns, generated, riskline, tiny_recipe, write_csv
@@ -128,11 +128,11 @@ def test_a_filtered_and_bounded_model_keeps_its_features_and_its_bound(tmp_path)
     data = write_csv(tmp_path / "data.csv", table | {"twin": [2 * x for x in table["amount"]]})
     rule = {"max_correlation": 0.9, "min_distinct": 10}
     settings = tiny_recipe(filter=rule, routing={"max_error_rate": 0.05})
-    live = train_from_file(settings, data, None, 0, None, print, silent).bundle
+    live = train_from_files(settings, Sources(data), 0, print, silent).bundle
     # These rows tie two features together, so filtering again would drop one.
     rows = [(f"v{n}", "", [50 + n, -50 - n, 0]) for n in range(50)]
     verdicts = verdicts_on(live.manifest.inputs, *rows)
-    base = held_out_rows(live, data, None, {}, None, always_split=True)
+    base = held_out_rows(live, Sources(data), {}, always_split=True)
     recipe = retraining.inherited_recipe(live, {})
     manifest = retraining.retrain(live, recipe, base, verdicts, [], silent).bundle.manifest
     assert (manifest.inputs, manifest.inputs.names) == (live.manifest.inputs, NAMES)

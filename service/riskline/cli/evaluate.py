@@ -8,7 +8,13 @@ import typer
 
 from riskline.cli import terminal
 from riskline.cli.options import DecimalOption, JsonOption, SplitOption, SplitsOption
-from riskline.cli.train import require_extra
+from riskline.cli.train import (
+    AddressesOption,
+    TransfersOption,
+    checked_sources,
+    nodes_path,
+    require_extra,
+)
 from riskline.domain.errors import InvalidInputError
 
 Column = Annotated[
@@ -19,8 +25,11 @@ Column = Annotated[
 def evaluate(
     model: Annotated[Path, typer.Argument(metavar="DIR", help="A bundle from riskline train.")],
     data: Annotated[
-        Path, typer.Option(metavar="PATH", help="Labelled rows or nodes, or the Elliptic folder.")
-    ],
+        Path | None,
+        typer.Option(metavar="PATH", help="Labelled rows or nodes, or the Elliptic folder."),
+    ] = None,
+    transfers: TransfersOption = None,
+    addresses: AddressesOption = None,
     edges: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A graph's paying and spending ids.")
     ] = None,
@@ -52,9 +61,8 @@ def evaluate(
     bundle = folder.load(model)
 
     from riskline.evaluation.report.evidence import gather
-    from riskline.training.from_files import held_out_rows
     from riskline.training.recipe import Recipe
-    from riskline.training.splits import split_choice
+    from riskline.training.sources import held_out_rows
 
     columns = {
         "label_column": label_column,
@@ -64,20 +72,22 @@ def evaluate(
     }
     with terminal.progress() as advance:
         advance("Reading", 0)
-        rest = split_choice(splits, split), columns, decimal
+        sources = checked_sources(data, splits, split, decimal, transfers, addresses)
         recipe = Recipe.model_validate(bundle.manifest.training["recipe"])
         if recipe.graph or recipe.data.elliptic or edges:
             from riskline.evaluation.held_out_nodes import held_out_nodes
 
-            held_out = held_out_nodes(bundle, data, edges, *rest)
+            held_out = held_out_nodes(
+                bundle, nodes_path(sources), edges, sources.choice, columns, decimal
+            )
         else:
-            held_out = held_out_rows(bundle, data, *rest)
-        others = None
+            held_out = held_out_rows(bundle, sources, columns)
+        others = trees = None
         if compare:
             from riskline.studies.comparison.methods import compare_with_paper
 
-            others = compare_with_paper(held_out, advance)
-        evidence = gather(bundle, held_out, data.name, others, advance)
+            others, trees = compare_with_paper(recipe, held_out, advance)
+        evidence = gather(bundle, held_out, sources.name, others, trees, advance)
     for warning in evidence.document["warnings"]:
         terminal.note(warning)
     if as_json:
@@ -101,7 +111,7 @@ def _check_report_path(report: Path) -> None:
 
 def _print_tables(document: dict[str, Any]) -> None:
     from riskline.evaluation.report.intervals import spanned
-    from riskline.training.measures import FIGURES
+    from riskline.training.measures import BY_SOURCE, FIGURES
 
     def titles(names: tuple[str, ...]) -> list[str]:
         return [FIGURES[name][0] for name in names]
@@ -120,6 +130,12 @@ def _print_tables(document: dict[str, Any]) -> None:
         ["", served["title"]],
         ([FIGURES[name][0], spanned(name, value)] for name, value in served["figures"].items()),
     )
+    for method in ("served", "lightgbm"):
+        if views := [view for view in document["by_source"] if method in view]:
+            terminal.print_table(
+                [methods[method]["title"], "Rows", *titles(BY_SOURCE)],
+                ([v["title"], f"{v['rows']:,}", *cells(BY_SOURCE, v[method])] for v in views),
+            )
     names = ("f1", "error_auroc", "missed_errors")
     terminal.print_table(
         ["At the same review share", *titles(names)],

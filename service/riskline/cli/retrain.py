@@ -12,7 +12,13 @@ from riskline.cli import terminal
 from riskline.cli.evaluate import Column
 from riskline.cli.options import DecimalOption, JsonOption, SplitOption, SplitsOption
 from riskline.cli.remote import Remote, with_remote
-from riskline.cli.train import TRAINING, require_extra
+from riskline.cli.train import (
+    TRAINING,
+    AddressesOption,
+    TransfersOption,
+    checked_sources,
+    require_extra,
+)
 
 if TYPE_CHECKING:
     from riskline.bundle.folder import Bundle
@@ -23,10 +29,13 @@ if TYPE_CHECKING:
 @with_remote
 def retrain(
     remote: Remote,
-    data: Annotated[
-        Path, typer.Option(metavar="PATH", help="The rows that the live model was trained on.")
-    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the candidate.")],
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="The rows that the live model was trained on."),
+    ] = None,
+    transfers: TransfersOption = None,
+    addresses: AddressesOption = None,
     model_name: Annotated[
         str, typer.Option(metavar="NAME", help="Where the service has several models.")
     ] = "",
@@ -59,15 +68,18 @@ def retrain(
             live = _live_bundle(client, model_name)
 
             from riskline.evaluation import retraining
-            from riskline.training.from_files import held_out_rows
-            from riskline.training.splits import split_choice
+            from riskline.training.sources import held_out_rows, missing_sources
 
             recipe = retraining.inherited_recipe(live, columns)
             found = _verdicts(client, recipe.name)
         verdicts = retraining.verdict_rows(found, live.manifest.inputs, notes)
         advance("Reading", 0)
-        choice = split_choice(splits, split)
-        base = held_out_rows(live, data, choice, columns, decimal, always_split=True)
+        sources = checked_sources(data, splits, split, decimal, transfers, addresses)
+        base = held_out_rows(live, sources, columns, always_split=True)
+        for option in missing_sources(live, sources):
+            base.warnings.append(
+                f"It also learnt from {option}; without that, the candidate forgets it."
+            )
         for warning in base.warnings:
             terminal.note(f"About the live model: {warning}")
         candidate, comparison = retraining.retrain(live, recipe, base, verdicts, notes, advance)

@@ -2,13 +2,26 @@
 
 import importlib.util
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from riskline.cli import terminal
 from riskline.cli.options import DecimalOption, SeedOption, SplitOption, SplitsOption
 from riskline.domain.errors import InvalidInputError
+from riskline.files.decimal_mark import DecimalMark
+
+if TYPE_CHECKING:
+    from riskline.training.sources import Sources
+
+TransfersOption = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="The histories of --addresses. Repeat it for more files."),
+]
+AddressesOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The columns address, label and, optionally, part."),
+]
 
 TRAINING = ("torch", "lightgbm", "onnxscript", "sklearn")
 GRAPH_TRAINING = (*TRAINING, "torch_geometric")
@@ -22,6 +35,32 @@ def require_extra(extra: str, *modules: str) -> None:
         )
 
 
+def checked_sources(
+    data: Path | None,
+    splits: Path | None,
+    split: str | None,
+    decimal: DecimalMark | None,
+    transfers: list[Path] | None,
+    addresses: Path | None,
+) -> "Sources":
+    from riskline.training.sources import Sources
+    from riskline.training.splits import split_choice
+
+    if bool(transfers) != bool(addresses):
+        raise InvalidInputError("--transfers FILE and --addresses FILE go together; give both")
+    if not data and not addresses:
+        raise InvalidInputError("give --data, or --transfers with --addresses, or all three")
+    if not data and splits:
+        raise InvalidInputError("--splits divides --data; give --addresses a part column instead")
+    return Sources(data, split_choice(splits, split), decimal, transfers or (), addresses)
+
+
+def nodes_path(sources: "Sources") -> Path:
+    if sources.table is None or sources.addresses:
+        raise InvalidInputError("a graph's nodes come from --data; leave out --transfers")
+    return sources.table
+
+
 def train(
     recipe: Annotated[
         str,
@@ -30,14 +69,16 @@ def train(
             "or a TOML file."
         ),
     ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the bundle.")],
     data: Annotated[
-        Path,
+        Path | None,
         typer.Option(
             metavar="PATH",
             help="Labelled rows or nodes (CSV, Parquet or JSON Lines), or the Elliptic folder.",
         ),
-    ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the bundle.")],
+    ] = None,
+    transfers: TransfersOption = None,
+    addresses: AddressesOption = None,
     edges: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A graph's paying and spending ids.")
     ] = None,
@@ -87,19 +128,26 @@ def train(
     folder.check_destination(out)
 
     from riskline.training.card import routing_basis
-    from riskline.training.from_files import train_from_file
-    from riskline.training.splits import split_choice
+    from riskline.training.sources import train_from_files
 
-    choice = split_choice(splits, split)
+    sources = checked_sources(data, splits, split, decimal, transfers, addresses)
     with terminal.progress() as advance:
-        rest = choice, seed, decimal, terminal.note, advance
         if chosen.graph or chosen.data.elliptic or edges:
             require_extra("train", *GRAPH_TRAINING)
             from riskline.training.graphs.from_files import train_from_graph_files
 
-            bundle, figures = train_from_graph_files(chosen, data, edges, *rest)
+            bundle, figures = train_from_graph_files(
+                chosen,
+                nodes_path(sources),
+                edges,
+                sources.choice,
+                seed,
+                decimal,
+                terminal.note,
+                advance,
+            )
         else:
-            bundle, figures = train_from_file(chosen, data, *rest)
+            bundle, figures = train_from_files(chosen, sources, seed, terminal.note, advance)
     folder.save(bundle, out)
     print_figures(figures)
     print(routing_basis(chosen, bundle.manifest.training["error_bound"]))

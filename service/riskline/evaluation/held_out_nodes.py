@@ -9,10 +9,10 @@ import numpy as np
 from riskline.bundle.folder import Bundle
 from riskline.domain.errors import InvalidInputError
 from riskline.files.decimal_mark import DecimalMark
-from riskline.training.from_files import HeldOut
 from riskline.training.graphs.from_files import read_for_recipe
 from riskline.training.graphs.splits import papers_split, split_graph
 from riskline.training.recipe import Recipe
+from riskline.training.sources import HeldOut
 from riskline.training.splits import SplitChoice, check_test_rows
 
 _OTHER_NODES = (

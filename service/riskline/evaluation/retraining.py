@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,9 @@ from riskline.evaluation.served import Served
 from riskline.training import pipeline
 from riskline.training.card import card_text
 from riskline.training.dataset import Dataset
-from riskline.training.from_files import TOUCHED_TEST_ROWS, HeldOut
 from riskline.training.progress import Advance
 from riskline.training.recipe import Recipe
+from riskline.training.sources import TOUCHED_TEST_ROWS, HeldOut
 from riskline.training.splits import Split, check_parts
 
 
@@ -99,7 +100,7 @@ def merge(recipe: Recipe, base: Split, verdicts: Dataset, seed: int) -> Merged:
     if not len(test):
         raise InvalidInputError(
             f"verdicts touch all {len(base.test):,} test rows, so none is left for a comparison; "
-            "add labelled rows that the service has not seen to --data"
+            "add labelled rows that the service has not seen to the base data"
         )
     kept = rows.take(np.flatnonzero(~_shared(rows, used, by_group=False)))
     fitted = replace(kept.followed_by(used), schema=verdicts.schema)
@@ -118,7 +119,9 @@ def merge(recipe: Recipe, base: Split, verdicts: Dataset, seed: int) -> Merged:
 def _shared(rows: Dataset, others: Dataset, *, by_group: bool) -> Bools:
     """Which of `rows` have the id, the features or the group of one of `others`."""
     keys: list[tuple[Any, Any]] = [(rows.row_digests(), others.row_digests())]
-    keys += [(rows.ids, others.ids), *([(rows.groups, others.groups)] if by_group else [])]
+    # A verdict's subject may be another row's group, or its id where rows are addresses.
+    names = [[part.ids, *([part.groups] if by_group else [])] for part in (rows, others)]
+    keys += product(*names)
     found = np.zeros(len(rows), bool)
     for own, theirs in keys:
         if own is not None and theirs is not None:
@@ -141,8 +144,7 @@ def retrain(
     notes = [*_account(live.version, merged.counts), *notes]
     # The base data's digests, so that evaluate and the next retraining find the same split.
     provenance = {
-        "data_digest": base.data_digest,
-        "train_digest": base.split.train.digest(),
+        **base.digests,
         "retrained_from": live.version,
         "verdicts": merged.counts,
         TOUCHED_TEST_ROWS: sorted(

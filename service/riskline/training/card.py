@@ -3,7 +3,9 @@
 from typing import Any
 
 from riskline.bundle.manifest import Manifest
-from riskline.training.measures import FIGURES, Figures, written
+from riskline.domain.totals import NAMES
+from riskline.training.dataset import Dataset
+from riskline.training.measures import BY_SOURCE, FIGURES, Figures, written
 from riskline.training.recipe import CardText, Recipe
 from riskline.training.splits import PARTS, Split
 
@@ -15,7 +17,12 @@ _GENERAL_LIMITS = (
 
 
 def model_card(
-    recipe: Recipe, manifest: Manifest, split: Split, figures: dict[str, Figures], notes: list[str]
+    recipe: Recipe,
+    manifest: Manifest,
+    split: Split,
+    figures: dict[str, Figures],
+    notes: list[str],
+    by_source: dict[str, tuple[Dataset, Figures]] | None = None,
 ) -> str:
     parts = [(name, getattr(split, name).labels) for name in PARTS]
     sections = [
@@ -39,6 +46,7 @@ def model_card(
                 for name, (title, _) in FIGURES.items()
             ],
         ),
+        _by_source(by_source or {}),
         "## Routing",
         _table(
             ["Setting", "Value"],
@@ -48,6 +56,7 @@ def model_card(
             ],
         ),
         routing_basis(recipe, manifest.training["error_bound"]),
+        _thin_history(manifest),
         "## Limits",
         _bullets([*recipe.card.limits, *_GENERAL_LIMITS]),
         "## Features",
@@ -81,6 +90,27 @@ def routing_basis(recipe: Recipe, bound: Any) -> str:
         f"were wrong, on {bound['calibration_rows']:,} calibration rows that nothing else was "
         "fitted on. The bound assumes independent rows drawn like those; drift voids it, as does "
         "overriding a threshold."
+    )
+
+
+def _by_source(views: dict[str, tuple[Dataset, Figures]]) -> str:
+    if not views:
+        return ""
+    headers = ["Test rows", "Rows", "Illicit", *(FIGURES[name][0] for name in BY_SOURCE)]
+    cells = [
+        [title.replace("*", r"\*"), f"{len(rows):,}", f"{rows.labels.sum():,}"]
+        + [written(name, figures[name]) for name in BY_SOURCE]
+        for title, (rows, figures) in views.items()
+    ]
+    return _table(headers, cells)
+
+
+def _thin_history(manifest: Manifest) -> str:
+    if manifest.shortest_history == 1 or not set(manifest.inputs.names) <= set(NAMES):
+        return ""
+    return (
+        f"A transfer also goes to review when its address has fewer than {manifest.shortest_history} "
+        "transfers. The figures above are the model's own, without that rule."
     )
 
 

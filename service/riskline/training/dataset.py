@@ -45,6 +45,8 @@ class Dataset:
     time_texts: Texts | None = None
     times: Float64s | None = None
     groups: Texts | None = None
+    # An address's totals after each of its first transfers; None for a row from a table.
+    beginnings: NDArray[np.object_] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -86,12 +88,28 @@ class Dataset:
         return self.take(np.flatnonzero([item not in unwanted for item in self.row_digests()]))
 
     def followed_by(self, other: "Dataset") -> "Dataset":
-        """Both sets of rows, without ids, times and groups."""
+        """Both sets of rows, without times. Where only one has groups, the other's ids serve."""
+
+        def both(*columns: Texts | None) -> Texts | None:
+            known = [column for column in columns if column is not None]
+            return np.concatenate(known) if len(known) == len(columns) else None
+
+        pair = self, other
+        groups = beginnings = None
+        if any(rows.groups is not None for rows in pair):
+            groups = both(*(rows.ids if rows.groups is None else rows.groups for rows in pair))
+        if any(rows.beginnings is not None for rows in pair):
+            beginnings = both(
+                *(np.full(len(r), None) if r.beginnings is None else r.beginnings for r in pair)
+            )
         return Dataset(
             self.schema,
             features=np.concatenate([self.features, other.features]),
             labels=np.concatenate([self.labels, other.labels]),
             blank=np.concatenate([self.blank, other.blank]),
+            ids=both(self.ids, other.ids),
+            groups=groups,
+            beginnings=beginnings,
         )
 
     def row_keys(self) -> Indices:
@@ -142,7 +160,7 @@ def read_dataset(
     return Dataset(
         schema,
         features=np.concatenate([chunk.features for chunk in chunks]),
-        labels=_labels(cells["label"], recipe.illicit, table, positions),
+        labels=parsed_labels(cells["label"], recipe.illicit, table, positions),
         blank=np.concatenate([chunk.blank for chunk in chunks]),
         ids=cells.get("id"),
         time_texts=cells.get("time"),
@@ -169,7 +187,7 @@ def _schema(table: Table, recipe: DataRecipe, texts: dict[str, str], notes: list
     )
 
 
-def _labels(cells: Texts, illicit: str | None, table: Table, positions: list[int]) -> Bools:
+def parsed_labels(cells: Texts, illicit: str | None, table: Table, positions: list[int]) -> Bools:
     spellings = {cell: _label_name(cell) for cell in set(cells)}
     folded = [spellings[cell] for cell in cells]
     chosen = None if illicit is None else _label_name(illicit)

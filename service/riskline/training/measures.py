@@ -27,6 +27,9 @@ FIGURES = {
     "missed_illicit": ("Missed illicit per 1,000", ".1f"),
 }
 
+# Those that are given for each source.
+BY_SOURCE = ("precision", "recall", "f1", "review_share", "missed_errors")
+
 # Each method's title.
 METHODS = {
     "served": "As served",

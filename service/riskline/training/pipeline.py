@@ -14,7 +14,7 @@ from riskline.domain.errors import InvalidInputError
 from riskline.engines.threads import usable_cpus
 from riskline.networks.network import Network
 from riskline.routing import model_rules
-from riskline.training import error_bound, measures, preparation, splits, tuning
+from riskline.training import error_bound, gaps, measures, preparation, splits, tuning
 from riskline.training.card import model_card
 from riskline.training.dataset import Dataset
 from riskline.training.distillation import fit_distilled
@@ -49,7 +49,7 @@ def train(
     splits.check_parts(split)
     split = apply_filter(recipe, split)
     rows, calibration = set_aside_calibration(split, recipe.routing, seed)
-    provenance = (provenance or {}) | {"train_digest": split.train.digest()}
+    provenance = provenance or {"train_digest": split.train.digest()}
     return train_on(rows, calibration, recipe, split, seed, provenance, notes or [], advance)
 
 
@@ -66,7 +66,7 @@ def train_on(
     """Fits on `rows`, with exactly their features. With `calibration`, they are the train part."""
     routing = recipe.routing
     with repeatable(seed, rows):
-        network = fit(recipe, rows, advance)
+        network = fit(recipe, gaps.with_gaps(rows, recipe.data), advance)
         advance("Tuning the sweep and thresholds", 0)
         if routing.calibrate:
             tuning.calibrate(network, split.validation)
@@ -82,9 +82,15 @@ def train_on(
     thresholds, bound = _thresholds(
         routing, validation, sample(calibration) if calibration else None
     )
-    figures = {"validation": _figures(validation, thresholds)}
-    if len(split.test):
-        figures["test"] = _figures(sample(split.test), thresholds)
+
+    def measure(data: Dataset) -> measures.Figures:
+        return _figures(sample(data), thresholds)
+
+    shortest = tuning.shortest_history(split.validation, measure)
+    figures = {
+        name: measure(part) for name in splits.PARTS[1:] if len(part := getattr(split, name))
+    }
+    views = gaps.breakdown(split.test, recipe.data, shortest)
 
     manifest = Manifest(
         name=recipe.name,
@@ -92,6 +98,7 @@ def train_on(
         network=network.arguments,
         sweep=sweep,
         thresholds=thresholds,
+        shortest_history=shortest,
         training={
             "recipe": recipe.model_dump(mode="json", exclude={"card"}),
             "seed": seed,
@@ -113,9 +120,10 @@ def train_on(
         review_rate=figures["validation"]["review_share"] or 0,
     )
     advance("Exporting", 0)
+    by_source = {title: (view, measure(view)) for title, view in views.items()}
     parts = export_parts(network, sweep) | {
         folder.REFERENCE: reference.model_dump_json().encode(),
-        folder.CARD: model_card(recipe, manifest, split, figures, notes).encode(),
+        folder.CARD: model_card(recipe, manifest, split, figures, notes, by_source).encode(),
     }
     return Trained(folder.seal(manifest, parts), figures)
 

@@ -13,6 +13,8 @@ from riskline.bundle.schema import Frozen
 from riskline.domain.errors import InvalidInputError, quoted
 
 Share = Annotated[float, Field(gt=0, lt=1)]
+# Training keeps an address's totals after each of this many first transfers.
+LONGEST_BEGINNING = 20
 _MOST_EXTENSIONS = 8
 
 
@@ -28,6 +30,12 @@ class DataRecipe(Frozen):
     fill: float | None = None
     # The features that take the fill, by name or with * and ?. A blank elsewhere is an error.
     fill_features: list[str] = Field(default_factory=lambda: ["*"])
+    # Features that a caller may lack, named likewise. Training also sees each row with them at 0.
+    optional_features: list[str] = Field(default_factory=list)
+    # Training also sees each history as it stood after these numbers of transfers.
+    early_lengths: list[Annotated[int, Field(ge=1, le=LONGEST_BEGINNING)]] = Field(
+        default_factory=list
+    )
     # Keep only the first of rows that share an id or all their numbers.
     drop_repeats: bool = False
     # Reads the Elliptic files instead of a table, with their 93 local features or all 165.
@@ -35,6 +43,9 @@ class DataRecipe(Frozen):
 
     def fill_of(self, name: str) -> float | None:
         return self.fill if any(fnmatchcase(name, p) for p in self.fill_features) else None
+
+    def is_optional(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.optional_features)
 
 
 class FeatureFilter(Frozen):
@@ -139,6 +150,9 @@ def _unfit_for_graphs(recipe: Recipe) -> str | None:
         'needs fit.method = "supervised"': recipe.fit.method != "supervised",
         "takes no filter; list data.features instead": recipe.filter,
         "keeps every node; remove data.drop_repeats": recipe.data.drop_repeats,
+        "learns from no copies of nodes; remove data.optional_features": (
+            recipe.data.optional_features
+        ),
         "is split by time or at random, so it takes no group column": recipe.data.group_column,
         "cannot bound its error rate, since linked nodes are not independent; give a review "
         "budget": recipe.routing.max_error_rate,

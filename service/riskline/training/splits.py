@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import fisher_exact
 
 from riskline.domain.arrays import Indices
 from riskline.domain.errors import InvalidInputError, quoted
@@ -14,6 +15,8 @@ PARTS = ("train", "validation", "test")
 _CUTS = (0.7, 0.8)
 _FEWEST_OF_A_CLASS = {"train": 14, "validation": 2}
 FEWEST_ROWS = 100
+# One part's share of illicit rows, over another's.
+_UNEVEN = 2
 
 
 class SplitChoice(NamedTuple):
@@ -30,6 +33,10 @@ class Split(NamedTuple):
     def keep_features(self, names: tuple[str, ...]) -> "Split":
         train, validation, test = (part.keep_features(names) for part in self[:3])
         return Split(train, validation, test, self.description)
+
+    def followed_by(self, other: "Split") -> "Split":
+        train, validation, test = map(Dataset.followed_by, self[:3], other[:3])
+        return Split(train, validation, test, f"{self.description}, and {other.description}")
 
 
 def split_choice(file: Path | None, column: str | None) -> SplitChoice | None:
@@ -76,6 +83,24 @@ def check_parts(split: Split) -> None:
                     f"the {name} part ({split.description}) has {count} {kind} rows, and needs "
                     f"at least {fewest}; add labelled rows or split another way"
                 )
+
+
+def imbalance_warnings(split: Split) -> list[str]:
+    """Names each part whose share of illicit rows is far from the train part's, beyond chance."""
+    found, train = [], split.train.labels
+    for name in PARTS[1:]:
+        labels = getattr(split, name).labels
+        if not len(labels) or not len(train):
+            continue
+        low, high = sorted((train.mean(), labels.mean()))
+        counts = [[part.sum(), (~part).sum()] for part in (train, labels)]
+        if high > _UNEVEN * low and fisher_exact(counts).pvalue < 1e-3:
+            found.append(
+                f"Uneven split ({split.description}): {labels.mean():.1%} of {name} rows are "
+                f"illicit, against {train.mean():.1%} of training rows. Probabilities, thresholds "
+                "and figures will not carry over between them; check the labels or split another way."
+            )
+    return found
 
 
 def check_test_rows(split: Split) -> None:

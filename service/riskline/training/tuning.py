@@ -1,4 +1,4 @@
-"""What is fitted on validation rows: calibration, eps_max and the thresholds."""
+"""What is fitted on validation rows: calibration, eps_max, thresholds and shortest history."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,7 @@ import torch
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
+from riskline.bundle.manifest import USUAL_SHORTEST_HISTORY
 from riskline.domain.arrays import Bools, Float32s, Float64s
 from riskline.domain.decisions import Thresholds
 from riskline.engines.uncertainty import Estimate, summarise
@@ -14,11 +15,16 @@ from riskline.networks.network import Network
 from riskline.networks.sweep import Sweep
 from riskline.training import measures
 from riskline.training.dataset import Dataset
+from riskline.training.histories import at_least, cut_short
+from riskline.training.recipe import LONGEST_BEGINNING
 
 EPS_GRID = (1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0)
 # Taken where validation has no error to rank.
 _DEFAULT_EPS = 1e-3
 _EPS_TUNING_ROWS = 20_000
+# Per 1,000: what judging a history early may add, before it counts as too short.
+EXTRA_MISSED_ERRORS = 30
+_FEWEST_ADDRESSES = 50
 
 
 def in_batches(function: Callable[[torch.Tensor], torch.Tensor], rows: Float32s) -> Float32s:
@@ -87,6 +93,28 @@ def thresholds_for_budget(
     reach = max(-_cut(-distance, taken, round(budget * rows)), 0.0)
     low, high = expit([centre - reach, centre + reach]).tolist()
     return Thresholds(flag_probability, information, low, high)
+
+
+def shortest_history(validation: Dataset, measure: Callable[[Dataset], measures.Figures]) -> int:
+    """The least length from which on a history's beginning is about as safe to judge as all of it.
+
+    Each length is measured on the addresses that reach it, cut there and whole.
+    """
+    lengths = [
+        length
+        for length in range(1, LONGEST_BEGINNING + 1)
+        if len(at_least(validation, length)) >= _FEWEST_ADDRESSES
+    ]
+    if not lengths:
+        return USUAL_SHORTEST_HISTORY
+    for length in reversed(lengths):
+        early, whole = (
+            measure(rows(validation, length))["missed_errors"] or 0
+            for rows in (cut_short, at_least)
+        )
+        if early > whole + EXTRA_MISSED_ERRORS:
+            return length + 1
+    return 1
 
 
 def _cut(scores: Float64s, taken: Bools, total: int) -> float:

@@ -12,12 +12,12 @@ from riskline.evaluation.report import intervals
 from riskline.evaluation.report.intervals import interval, named, resampled, resamples
 from riskline.evaluation.served import Served
 from riskline.routing import model_rules
-from riskline.training import tuning
+from riskline.training import gaps, tuning
 from riskline.training.card import routing_basis
 from riskline.training.dataset import Dataset
-from riskline.training.from_files import HeldOut
 from riskline.training.measures import METHODS, Judged
 from riskline.training.progress import Advance, silent
+from riskline.training.sources import HeldOut
 
 BUDGETS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
 _COVERAGE_BUDGETS = tuple(share / 100 for share in (*range(30), *range(30, 91, 5)))
@@ -38,9 +38,13 @@ def gather(
     held_out: HeldOut,
     source: str,
     others: dict[str, Judged] | None = None,
+    trees: Callable[[Dataset], Judged] | None = None,
     advance: Advance = silent,
 ) -> Evidence:
-    """`others` are further methods' outputs on the same rows. All review the same share."""
+    """`others` are further methods' outputs on the same rows. All review the same share.
+
+    `trees` is LightGBM, to stand beside the model on each source.
+    """
     rows, manifest = held_out.test, bundle.manifest
     advance("Scoring", 0)
     served = Served(bundle, rows, held_out.surroundings)
@@ -86,9 +90,26 @@ def gather(
                 [*pair] for pair in zip(tuning.EPS_GRID, served.eps_curve(), strict=True)
             ],
         },
+        "by_source": [
+            _view(bundle, title, view, trees)
+            for title, view in gaps.breakdown(
+                rows, served.recipe.data, manifest.shortest_history
+            ).items()
+        ],
         "time_steps": _time_steps(served.judged, rows),
     }
     return Evidence(document, judged)
+
+
+def _view(
+    bundle: folder.Bundle, title: str, rows: Dataset, trees: Callable[[Dataset], Judged] | None
+) -> dict[str, Any]:
+    served = Served(bundle, rows)
+    judged = {"served": served.judged} | ({"lightgbm": trees(rows)} if trees else {})
+    figures = {
+        k: named(resampled(output, served.review_share, rows)) for k, output in judged.items()
+    }
+    return {"title": title, "rows": len(rows), "illicit": int(rows.labels.sum()), **figures}
 
 
 def _budgets(

@@ -5,7 +5,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from riskline.evaluation.report import charts
 from riskline.evaluation.report.canvas import data_url
 from riskline.evaluation.report.evidence import Evidence
-from riskline.training.measures import FIGURES, written
+from riskline.training.measures import BY_SOURCE, FIGURES, written
 
 
 def render(evidence: Evidence) -> str:
@@ -30,5 +30,6 @@ def render(evidence: Evidence) -> str:
         document,
         charts={name: data_url(figure) for name, figure in drawn.items()},
         titles={name: title for name, (title, _) in FIGURES.items()},
+        source_figures=BY_SOURCE,
         written=written,
     )

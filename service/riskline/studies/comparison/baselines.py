@@ -1,5 +1,7 @@
 """MC-dropout and LightGBM."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -28,6 +30,8 @@ def dropout_margins(network: Network, features: Float32s) -> Float32s:
         network.eval()
 
 
-def lightgbm(train: Dataset, test: Dataset, seed: int) -> Judged:
+def lightgbm(train: Dataset, seed: int) -> Callable[[Dataset], Judged]:
     trees = boosted_trees(seed, n_estimators=TREES).fit(train.features, train.labels)
-    return by_confidence(test.labels, np.asarray(trees.booster_.predict(test.features)))
+    return lambda test: by_confidence(
+        test.labels, np.asarray(trees.booster_.predict(test.features))
+    )

@@ -16,6 +16,7 @@ from riskline.studies.comparison.methods import compare
 from riskline.studies.comparison.toy import toy
 from riskline.training import measures, pipeline
 from riskline.training.dataset import Dataset, read_dataset
+from riskline.training.gaps import with_gaps
 from riskline.training.measures import FIGURES, Figures, Judged
 from riskline.training.progress import Advance, within
 from riskline.training.recipe import Recipe
@@ -35,6 +36,7 @@ PAPERS_ERROR_AUROC = 0.88
 EXPERIMENTS = {
     "paper_protocol": "The paper's recipe and protocol: every row, median fill, random splits",
     "leak_free": "The paper's recipe on the leak-free protocol",
+    "compressed": "The same, on features compressed as in the ethereum recipe",
     "served": "The ethereum recipe under its served policy, on the leak-free protocol",
 }
 
@@ -88,11 +90,16 @@ def reproduce(
 def _runs(
     leaky: Split, clean: Split, paper: Recipe, product: Recipe, seed: int, advance: Advance
 ) -> Iterator[Run]:
-    for name, split in (("paper_protocol", leaky), ("leak_free", clean)):
-        yield Run(name, split.description, compare(paper, split, seed, advance), REVIEW_SHARE)
+    network = paper.network.model_copy(update={"compression": product.network.compression})
+    for name, recipe, split in (
+        ("paper_protocol", paper, leaky),
+        ("leak_free", paper, clean),
+        ("compressed", paper.model_copy(update={"network": network}), clean),
+    ):
+        yield Run(name, split.description, compare(recipe, split, seed, advance), REVIEW_SHARE)
     served = Served(pipeline.train(product, clean, seed, advance=advance).bundle, clean.test)
     with pipeline.repeatable(seed, clean.train):
-        trees = lightgbm(clean.train, clean.test, seed)
+        trees = lightgbm(with_gaps(clean.train, product.data), seed)(clean.test)
     judged = {"served": served.judged, "served_confidence": served.by_confidence, "lightgbm": trees}
     yield Run("served", clean.description, judged, served.review_share)
 

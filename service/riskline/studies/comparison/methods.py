@@ -8,10 +8,12 @@ from riskline.networks.network import Network
 from riskline.studies.comparison import due, duq
 from riskline.studies.comparison.baselines import DROPOUT, dropout_margins, lightgbm
 from riskline.training import pipeline, preparation, tuning
-from riskline.training.from_files import HeldOut
+from riskline.training.dataset import Dataset
+from riskline.training.gaps import with_gaps
 from riskline.training.measures import METHODS, Judged, by_confidence, by_information
 from riskline.training.progress import Advance, silent, within
 from riskline.training.recipe import Recipe, Supervised, load_recipe
+from riskline.training.sources import HeldOut
 from riskline.training.splits import Split, check_parts
 
 
@@ -49,7 +51,7 @@ def compare(
         "mc_dropout": mc_dropout,
         "duq": lambda report: duq.duq(extractor(), train, test, schedule, report, duq_penalty),
         "due": lambda report: due.due(extractor(), train, test, schedule, report),
-        "lightgbm": lambda _: lightgbm(train, test, seed),
+        "lightgbm": lambda _: lightgbm(train, seed)(test),
     }
     for name, method in others.items():
         advance(METHODS[name], 0)
@@ -58,8 +60,13 @@ def compare(
     return judged
 
 
-def compare_with_paper(held_out: HeldOut, advance: Advance) -> dict[str, Judged]:
-    """The paper's Ethereum settings, on all the features that the evaluated bundle has."""
+def compare_with_paper(
+    trained: Recipe, held_out: HeldOut, advance: Advance
+) -> tuple[dict[str, Judged], Callable[[Dataset], Judged]]:
+    """The paper's Ethereum settings, on the rows and features that the `trained` bundle had.
+
+    Also returns the fitted LightGBM, for other rows.
+    """
     if held_out.split is None:
         raise InvalidInputError(
             "--compare trains other methods, so it needs training rows: give the file that the "
@@ -67,4 +74,5 @@ def compare_with_paper(held_out: HeldOut, advance: Advance) -> dict[str, Judged]
         )
     check_parts(held_out.split)
     recipe = load_recipe("ethereum-paper").model_copy(update={"filter": None})
-    return compare(recipe, held_out.split, 0, advance)
+    split = held_out.split._replace(train=with_gaps(held_out.split.train, trained.data))
+    return compare(recipe, split, 0, advance), lightgbm(split.train, 0)

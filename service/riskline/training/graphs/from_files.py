@@ -15,7 +15,7 @@ from riskline.training.graphs.splits import papers_split, split_graph
 from riskline.training.leaks import leak_warnings
 from riskline.training.progress import Advance
 from riskline.training.recipe import Recipe
-from riskline.training.splits import SplitChoice, check_parts
+from riskline.training.splits import SplitChoice, check_parts, imbalance_warnings
 
 
 def train_from_graph_files(
@@ -36,6 +36,7 @@ def train_from_graph_files(
     split = split or split_graph(graph, seed, notes, choice)
     tables = split.tables(graph)
     check_parts(tables)
+    notes += imbalance_warnings(tables)
     if edges is not None and recipe.data.features is None:
         notes += leak_warnings(tables)
     if recipe.graph and not np.any(graph.in_degree[graph.edges[:, 0]]):
