@@ -118,7 +118,7 @@ def merge(recipe: Recipe, base: Split, verdicts: Dataset, seed: int) -> Merged:
 
 def _shared(rows: Dataset, others: Dataset, *, by_group: bool) -> Bools:
     """Which of `rows` have the id, the features or the group of one of `others`."""
-    keys: list[tuple[Any, Any]] = [(rows.row_digests(), others.row_digests())]
+    keys: list[tuple[Any, ...]] = [(rows.row_digests(), others.row_digests())]
     # A verdict's subject may be another row's group, or its id where rows are addresses.
     names = [[part.ids, *([part.groups] if by_group else [])] for part in (rows, others)]
     keys += product(*names)

@@ -28,10 +28,8 @@ class Head(nn.Module):
         values = [first]
         for layer in self.layers:
             values.append(layer(values[-1].relu()))
-        gradient, weights = (
-            _active(values.pop()),
-            [one.get_parameter("weight") for one in self.layers],
-        )
+        gradient = _active(values.pop())
+        weights: list[Tensor] = [layer.get_parameter("weight") for layer in self.layers]
         if not weights:
             return gradient * self.direction
         # The product of two constants is taken at export.

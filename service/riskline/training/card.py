@@ -109,8 +109,8 @@ def _thin_history(manifest: Manifest) -> str:
     if manifest.shortest_history == 1 or not set(manifest.inputs.names) <= set(NAMES):
         return ""
     return (
-        f"A transfer also goes to review when its address has fewer than {manifest.shortest_history} "
-        "transfers. The figures above are the model's own, without that rule."
+        f"A transfer also goes to review when its address has fewer than "
+        f"{manifest.shortest_history} transfers. The figures above leave that rule out."
     )
 
 

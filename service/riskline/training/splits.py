@@ -98,7 +98,7 @@ def imbalance_warnings(split: Split) -> list[str]:
             found.append(
                 f"Uneven split ({split.description}): {labels.mean():.1%} of {name} rows are "
                 f"illicit, against {train.mean():.1%} of training rows. Probabilities, thresholds "
-                "and figures will not carry over between them; check the labels or split another way."
+                "and figures will not carry over; check the labels or split another way."
             )
     return found
 

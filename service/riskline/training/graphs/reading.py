@@ -81,7 +81,7 @@ def read_labelled_graph(
         raise InvalidInputError(f"no node in {nodes_path} has a label; training needs some")
     labels = np.zeros(len(cells), bool)
     positions = np.array(nodes.positions)[labelled].tolist()
-    labels[labelled] = dataset._labels(cells[labelled], recipe.illicit, table, positions)
+    labels[labelled] = dataset.parsed_labels(cells[labelled], recipe.illicit, table, positions)
 
     steps = np.ones(len(cells), np.intp)
     if times:
