@@ -1,6 +1,6 @@
 """What every engine has in common."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import StrEnum
 from typing import Protocol
 
@@ -31,6 +31,22 @@ class Session(Protocol):
     def call(self, inputs: Mapping[str, np.ndarray]) -> list[Float32s]: ...
 
 
+class EngineLostError(RuntimeError):
+    """A run failed, and so did a warm-up after it. A fatal CUDA error lasts for the process."""
+
+
+def check_alive(warm_up: Callable[[], None]) -> None:
+    """After a failed run, tells a lost engine from a batch that it could not take."""
+    try:
+        warm_up()
+    except Exception as error:
+        raise EngineLostError(first_line(error)) from error
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:500] or type(error).__name__
+
+
 class Engine:
     """Runs one graph from raw features, (rows, features), to a row of outputs for each."""
 
@@ -39,6 +55,16 @@ class Engine:
         self.device = session.device
 
     def run(self, features: Float32s) -> Float32s:
+        try:
+            return self._batch(features)
+        except Exception:
+            check_alive(lambda: self.warm_up(features.shape[1]))
+            raise
+
+    def warm_up(self, width: int) -> None:
+        self._batch(np.zeros((1, width), np.float32))
+
+    def _batch(self, features: Float32s) -> Float32s:
         return self._in_pieces(features, self._tile_rows)
 
     def _in_pieces(self, features: Float32s, rows: int) -> Float32s:

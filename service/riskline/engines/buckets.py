@@ -36,7 +36,7 @@ class BucketedEngine(Engine):
         # The buffers belong to one caller at a time.
         self._turn = threading.Lock()
 
-    def run(self, features: Float32s) -> Float32s:
+    def _batch(self, features: Float32s) -> Float32s:
         with self._turn:
             if not self._buckets:
                 # The first batch is the warm-up.

@@ -1,18 +1,24 @@
 """Opens a bundle's graphs on the chosen runtime, importing only that runtime."""
 
+import ctypes
 import importlib.util
 import json
-from collections.abc import Mapping
-from typing import NamedTuple
+import logging
+import sys
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeVar
 
-from riskline.domain.errors import InvalidInputError
-from riskline.engines.base import CPU_TILE_ROWS, Device, Engine, Runtime
+from riskline.domain.errors import InvalidInputError, RisklineError
+from riskline.engines.base import CPU_TILE_ROWS, Device, Engine, Runtime, first_line
 from riskline.engines.buckets import BucketedEngine, BucketSession
 from riskline.engines.graph_engine import GraphEngine
 from riskline.engines.threads import usable_cpus
 
 # Weights and activations share the cache, so a small network has room for larger tiles.
 _SMALL_GRAPH_BYTES = 256 * 1024
+
+_Opened = TypeVar("_Opened")
+_log = logging.getLogger(__name__)
 
 
 class Engines(NamedTuple):
@@ -23,16 +29,65 @@ class Engines(NamedTuple):
 def open_engines(
     files: Mapping[str, bytes], runtime: Runtime, device: Device, threads: int | None = None
 ) -> Engines:
-    sweep, reasons = open_sessions(files, runtime, device, threads)
-    small = len(files["sweep.onnx"]) < _SMALL_GRAPH_BYTES
-    return Engines(_engine(sweep, CPU_TILE_ROWS * (2 if small else 1)), _engine(reasons))
+    def open_on(device: Device) -> Engines:
+        sweep, reasons = open_sessions(files, runtime, device, threads)
+        small = len(files["sweep.onnx"]) < _SMALL_GRAPH_BYTES
+        return Engines(_engine(sweep, CPU_TILE_ROWS * (2 if small else 1)), _engine(reasons))
+
+    def trial(engines: Engines) -> None:
+        for engine in engines:
+            engine.warm_up(_width(files))
+
+    return _on_chosen_device(device, open_on, trial)
 
 
 def open_graph_engines(
     files: Mapping[str, bytes], runtime: Runtime, device: Device, threads: int | None = None
 ) -> tuple[GraphEngine, Engine]:
-    sweep, reasons = open_sessions(files, runtime, device, threads, shapes_recur=False)
-    return GraphEngine(sweep), _engine(reasons)
+    def open_on(device: Device) -> tuple[GraphEngine, Engine]:
+        sweep, reasons = open_sessions(files, runtime, device, threads, shapes_recur=False)
+        return GraphEngine(sweep), _engine(reasons)
+
+    return _on_chosen_device(device, open_on, lambda engines: engines[0].warm_up(_width(files)))
+
+
+def _on_chosen_device(
+    device: Device, open_on: Callable[[Device], _Opened], trial: Callable[[_Opened], None]
+) -> _Opened:
+    """A missing cuDNN, or a card without kernels, shows only at the first run. So make one."""
+    if device is Device.CPU:
+        return open_on(device)
+    # Asking first spares machines without a driver a screen of loader errors.
+    if driver := _has_driver():
+        try:
+            trial(engines := open_on(Device.CUDA))
+        except RisklineError:
+            raise
+        except Exception as error:
+            cause = first_line(error)
+        else:
+            return engines
+    else:
+        cause = "it needs an NVIDIA GPU and its driver"
+    if device is Device.CUDA:
+        raise InvalidInputError(
+            f"--device cuda: cannot use CUDA here: {cause}; or use --device cpu"
+        )
+    if driver:
+        _log.warning("CUDA failed its trial run, so the model runs on the CPU: %s", cause)
+    return open_on(Device.CPU)
+
+
+def _has_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def _width(files: Mapping[str, bytes]) -> int:
+    return len(json.loads(files["manifest.json"])["inputs"]["features"])
 
 
 def _engine(session: BucketSession, tile_rows: int = CPU_TILE_ROWS) -> Engine:
@@ -47,7 +102,7 @@ def open_sessions(
     *,
     shapes_recur: bool = True,
 ) -> list[BucketSession]:
-    """The sweep, then the reasons."""
+    """The sweep, then the reasons, on the CPU or on CUDA."""
     threads = threads or usable_cpus()
     if runtime is Runtime.ONNX:
         from riskline.engines.onnx_engine import OnnxSession

@@ -7,7 +7,7 @@ import numpy as np
 
 from riskline.domain.arrays import Float32s, Indices
 from riskline.engines.adjacency import Adjacency, adjacency, weighted
-from riskline.engines.base import Device, Session
+from riskline.engines.base import Device, Session, check_alive
 
 INPUTS = (
     "features",
@@ -43,6 +43,24 @@ class GraphEngine:
         Edges must be distinct and in range. By default every node is a target, and has no
         parents but those in `edges`.
         """
+        try:
+            return self._sweep(features, edges, eps, in_degree, targets)
+        except Exception:
+            check_alive(lambda: self.warm_up(features.shape[1]))
+            raise
+
+    def warm_up(self, width: int) -> None:
+        chain = np.array([[0, 1], [1, 2]])
+        self._sweep(np.zeros((3, width), np.float32), chain, eps_values(1, 3), None, None)
+
+    def _sweep(
+        self,
+        features: Float32s,
+        edges: Indices,
+        eps: Float32s,
+        in_degree: Indices | None,
+        targets: Sequence[int] | Indices | None,
+    ) -> Swept:
         nodes = len(features)
         if in_degree is None:
             in_degree = np.bincount(edges[:, 1], minlength=nodes)

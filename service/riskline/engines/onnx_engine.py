@@ -1,16 +1,14 @@
 """The ONNX Runtime engine."""
 
 import contextlib
-import ctypes
 import io
 import os
-import sys
 from collections.abc import Mapping
+from importlib import metadata
 
 import numpy as np
 
 from riskline.domain.arrays import Float32s
-from riskline.domain.errors import InvalidInputError
 from riskline.engines.base import Device
 
 # ONNX Runtime reports usage to its maker unless this is set before it loads.
@@ -31,20 +29,17 @@ class OnnxSession:
     def __init__(
         self, graph: bytes, device: Device, threads: int, *, shapes_recur: bool = True
     ) -> None:
-        self.device = Device.CPU
-        if device is not Device.CPU and _cuda_may_work():
-            # The kernels run on the GPU, so the calling thread is all that a session needs.
-            self._session = _open(graph, 1, shapes_recur, on_cuda=True)
-            # Asking for CUDA proves nothing, since the runtime falls back without raising.
-            if _CUDA in self._session.get_providers():
-                self.device = Device.CUDA
-                return
-        if device is Device.CUDA:
-            raise InvalidInputError(
-                "--device cuda: ONNX Runtime cannot use CUDA here; it needs an NVIDIA GPU, its "
-                "driver and Riskline's cuda extra, or use --device cpu"
+        self.device, on_cuda = device, device is Device.CUDA
+        if on_cuda and (problem := _wheel_problem()):
+            raise RuntimeError(problem)
+        # With the kernels on a GPU, the calling thread is all that a session needs.
+        self._session = _open(graph, 1 if on_cuda else threads, shapes_recur, on_cuda=on_cuda)
+        # The runtime drops a provider whose libraries do not load, without raising.
+        if on_cuda and _CUDA not in self._session.get_providers():
+            raise RuntimeError(
+                "ONNX Runtime could not load CUDA's libraries, and has logged which; "
+                "install Riskline's cuda extra"
             )
-        self._session = _open(graph, threads, shapes_recur, on_cuda=False)
 
     def call(self, inputs: Mapping[str, np.ndarray]) -> list[Float32s]:
         large = sum(array.nbytes for array in inputs.values()) > _LARGE_INPUT_BYTES
@@ -79,11 +74,10 @@ class OnnxBucket:
         self._binding.bind_ortvalue_output(result.name, self._outputs)
 
     def run(self) -> Float32s:
+        # Each call waits for its own stream. Synchronising the binding would wait for the whole
+        # device, and hold the GIL meanwhile.
         self._inputs.update_inplace(self.features)
-        # The copies and the run use different CUDA streams.
-        self._binding.synchronize_inputs()
         self._session.run_with_iobinding(self._binding)
-        self._binding.synchronize_outputs()
         outputs: Float32s = self._outputs.numpy()
         return outputs
 
@@ -100,21 +94,22 @@ def _open(
     options.add_session_config_entry("session.force_spinning_stop", "1")
 
     providers: list[object] = [_CPU]
-    # The runtime prints its fallbacks to standard output, which carries our results.
+    # The runtime prints its troubles to standard output, which carries our results.
     with contextlib.redirect_stdout(io.StringIO()):
         if on_cuda:
             onnxruntime.preload_dlls()
             # TF32 keeps ten bits, which is too few for a small mutual information.
             providers.insert(0, (_CUDA, {"use_tf32": "0"}))
-        session = onnxruntime.InferenceSession(graph, options, providers=providers)
-    session.disable_fallback()
-    return session
+        # Its fallback would hide the cause, and move a failed session to the CPU in silence.
+        return onnxruntime.InferenceSession(graph, options, providers, enable_fallback=False)
 
 
-def _cuda_may_work() -> bool:
-    """Spares machines without a driver a screen of loader errors."""
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
-    return _CUDA in onnxruntime.get_available_providers()
+def _wheel_problem() -> str | None:
+    if all(any(metadata.distributions(name=name)) for name in ("onnxruntime", "onnxruntime-gpu")):
+        return (
+            "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other's "
+            "files; uninstall both, then install Riskline's cuda extra"
+        )
+    if _CUDA not in onnxruntime.get_available_providers():
+        return "this ONNX Runtime is built without CUDA; install Riskline's cuda extra"
+    return None

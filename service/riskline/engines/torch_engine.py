@@ -9,9 +9,14 @@ import numpy as np
 import torch
 
 from riskline.domain.arrays import Float32s
-from riskline.domain.errors import InvalidInputError
 from riskline.engines.base import Device
-from riskline.engines.torch_buckets import GPU_TURN, CudaGraphs, Replay, TorchBucket
+from riskline.engines.torch_buckets import (
+    CAPTURE_STREAMS,
+    GPU_TURN,
+    CudaGraphs,
+    Replay,
+    TorchBucket,
+)
 from riskline.networks.attribution import Attribution
 from riskline.networks.graph_attribution import GraphAttribution
 from riskline.networks.graph_network import GraphNetwork
@@ -22,20 +27,17 @@ from riskline.networks.sweep import Sweep
 
 class TorchSession:
     def __init__(self, module: torch.nn.Module, device: Device, threads: int) -> None:
-        use_cuda = device is not Device.CPU and torch.cuda.is_available()
-        if device is Device.CUDA and not use_cuda:
-            raise InvalidInputError(
-                "--device cuda: torch cannot use CUDA here; it needs an NVIDIA GPU, its driver "
-                "and a CUDA build of torch, or use --device cpu"
-            )
-        self.device = Device.CUDA if use_cuda else Device.CPU
+        self.device, use_cuda = device, device is Device.CUDA
+        if use_cuda and not torch.cuda.is_available():
+            raise RuntimeError("torch finds no CUDA device; install a CUDA build of torch")
         torch.set_num_threads(threads)
         # TF32 keeps ten bits, which is too few for a small mutual information.
         torch.set_float32_matmul_precision("highest")
         self._turn = GPU_TURN if use_cuda else nullcontext()
         with self._turn:
             self._module = module.to(self.device.value).eval()
-            self._graphs = CudaGraphs(self._module) if use_cuda else None
+            stream = CAPTURE_STREAMS.take() if use_cuda else None
+            self._graphs = None if stream is None else CudaGraphs(self._module, stream)
 
     def call(self, inputs: Mapping[str, np.ndarray]) -> list[Float32s]:
         with self._turn, torch.inference_mode():
