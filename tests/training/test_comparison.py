@@ -101,10 +101,10 @@ def test_the_reproduction_writes_every_experiment_and_chart(tmp_path):
     results = ethereum.reproduce(data, None, tiny_recipe(fit=fit), tiny_recipe(), out, silent, 1)
 
     assert json.loads((out / "results.json").read_text()) == results
-    assert [len(experiment["methods"]) for experiment in results.values()] == [6, 6, 3]
+    assert [len(experiment["methods"]) for experiment in results.values()] == [6, 6, 6, 3]
     served, trees = (results["served"]["methods"][name] for name in ("served", "lightgbm"))
     assert served["review_share"] == trees["review_share"]
-    assert [path.read_bytes()[1:4] for path in out.glob("*.png")] == [b"PNG"] * 7
+    assert [path.read_bytes()[1:4] for path in out.glob("*.png")] == [b"PNG"] * 9
 
 
 def test_figures_are_averaged_over_the_splits_that_define_them():

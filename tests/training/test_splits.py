@@ -90,3 +90,16 @@ def test_dropping_repeats_leaves_the_rows_of_the_leak_free_protocol(accounts, sp
     assert set(ours) <= set(np.concatenate([part.ids for part in split0[:3]]))
     # The protocol has one more, which equals another row in the recipe's float32 features.
     assert len(set(ours)) == len(ours) == 9287
+
+
+def test_parts_with_very_different_shares_of_fraud_get_a_warning():
+    data = generated(5000)
+    even = split_rows(data, None, 0, [], drop_repeats=False)
+    assert imbalance_warnings(even) == []
+
+    def with_share(share, rows=1000):
+        return replace(generated(rows), labels=np.arange(rows) < share * rows)
+
+    uneven = even._replace(train=with_share(0.016), validation=with_share(0.1, 10), test=with_share(0.34))
+    [warning] = imbalance_warnings(uneven)
+    assert "34.0% of test rows are illicit, against 1.6% of training rows" in warning
