@@ -114,7 +114,11 @@ def test_the_shortest_history_follows_the_last_length_that_misses_more(addresses
     )
 
     def measure(view):
-        return {"missed_errors": 10 + tuning.EXTRA_MISSED_ERRORS + 1 if view.features[0, 0] in unsafe else 10}
+        return {
+            "missed_errors": 10 + tuning.EXTRA_MISSED_ERRORS + 1
+            if view.features[0, 0] in unsafe
+            else 10
+        }
 
     assert tuning.shortest_history(rows, measure) == expected
 
@@ -176,7 +180,9 @@ def test_retraining_keeps_both_sources_and_withholds_a_validation_address(both):
     again = held_out_rows(candidate, both.sources, {})
     assert (again.warnings, (history_lengths(again.test) > 0).sum()) == ([], 60)
     assert missing_sources(candidate, both.sources) == []
-    assert missing_sources(candidate, Sources(both.sources.table)) == ["--transfers and --addresses"]
+    assert missing_sources(candidate, Sources(both.sources.table)) == [
+        "--transfers and --addresses"
+    ]
 
 
 @pytest.mark.parametrize(

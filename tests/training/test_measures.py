@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from riskline.evaluation.intervals import interval, resamples
 from riskline.evaluation.report import curves
-from riskline.evaluation.report.intervals import interval, resamples
 from riskline.training import measures
-from riskline.training.measures import Judged, Ranking, Tally, by_confidence, figures
+from riskline.training.measures import Judged, Ranking, Recount, by_confidence, figures
 
 # Row 2 is a missed illicit and row 3 a false alarm.
 LABELS = np.array([1, 1, 1, 0, 0, 0, 0, 0, 0, 0], bool)
@@ -62,7 +62,7 @@ def test_a_weight_counts_like_repeating_the_row():
     judged = WORKED._replace(reviewed=WORKED.most_uncertain(0.1))
     weights = np.array([2, 0, 3, 1, 1, 0, 4, 1, 1, 1])
     repeated = judged.take(np.arange(10).repeat(weights))
-    assert Tally(judged, 0).figures(weights.astype(float)) == pytest.approx(figures(repeated, 0))
+    assert Recount(judged, 0).figures(weights.astype(float)) == pytest.approx(figures(repeated, 0))
 
 
 def test_tied_rows_of_a_sorted_file_are_reviewed_at_random():

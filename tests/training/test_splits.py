@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from riskline.domain.errors import InvalidInputError
-from riskline.training.splits import SplitChoice, split_choice, split_rows
+from riskline.training.splits import SplitChoice, imbalance_warnings, split_choice, split_rows
 from tests.training.support import generated, write_csv
 
 DATA = replace(generated(1000), ids=np.array([f"t{row}" for row in range(1000)], object))
@@ -100,6 +100,8 @@ def test_parts_with_very_different_shares_of_fraud_get_a_warning():
     def with_share(share, rows=1000):
         return replace(generated(rows), labels=np.arange(rows) < share * rows)
 
-    uneven = even._replace(train=with_share(0.016), validation=with_share(0.1, 10), test=with_share(0.34))
+    uneven = even._replace(
+        train=with_share(0.016), validation=with_share(0.1, 10), test=with_share(0.34)
+    )
     [warning] = imbalance_warnings(uneven)
     assert "34.0% of test rows are illicit, against 1.6% of training rows" in warning

@@ -60,7 +60,7 @@ def evaluate(
 
     bundle = folder.load(model)
 
-    from riskline.evaluation.report.evidence import gather
+    from riskline.evaluation.report.findings import gather
     from riskline.training.recipe import Recipe
     from riskline.training.sources import held_out_rows
 
@@ -75,7 +75,7 @@ def evaluate(
         sources = checked_sources(data, splits, split, decimal, transfers, addresses)
         recipe = Recipe.model_validate(bundle.manifest.training["recipe"])
         if recipe.graph or recipe.data.elliptic or edges:
-            from riskline.evaluation.held_out_nodes import held_out_nodes
+            from riskline.training.graphs.node_sources import held_out_nodes
 
             held_out = held_out_nodes(
                 bundle, nodes_path(sources), edges, sources.choice, columns, decimal
@@ -87,17 +87,17 @@ def evaluate(
             from riskline.studies.comparison.methods import compare_with_paper
 
             others, trees = compare_with_paper(recipe, held_out, advance)
-        evidence = gather(bundle, held_out, sources.name, others, trees, advance)
-    for warning in evidence.document["warnings"]:
+        findings = gather(bundle, held_out, sources.name, others, trees, advance)
+    for warning in findings.document["warnings"]:
         terminal.note(warning)
     if as_json:
-        print(json.dumps(evidence.document, allow_nan=False))
+        print(json.dumps(findings.document, allow_nan=False))
     else:
-        _print_tables(evidence.document)
+        _print_tables(findings.document)
     if report is not None:
         from riskline.evaluation.report.page import render
 
-        report.write_text(render(evidence), encoding="utf-8", errors="replace")
+        report.write_text(render(findings), encoding="utf-8", errors="replace")
         terminal.note(f"Wrote {report}.")
 
 
@@ -110,7 +110,7 @@ def _check_report_path(report: Path) -> None:
 
 
 def _print_tables(document: dict[str, Any]) -> None:
-    from riskline.evaluation.report.intervals import spanned
+    from riskline.evaluation.intervals import spanned
     from riskline.training.measures import BY_SOURCE, FIGURES
 
     def titles(names: tuple[str, ...]) -> list[str]:

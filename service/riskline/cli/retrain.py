@@ -23,7 +23,7 @@ from riskline.cli.train import (
 if TYPE_CHECKING:
     from riskline.bundle.folder import Bundle
     from riskline.client import Client
-    from riskline.evaluation.retraining import Verdict
+    from riskline.training.retraining import Resolved
 
 
 @with_remote
@@ -67,7 +67,8 @@ def retrain(
         with remote.connect() as client:
             live = _live_bundle(client, model_name)
 
-            from riskline.evaluation import retraining
+            from riskline.evaluation.candidate import against_live
+            from riskline.training import retraining
             from riskline.training.sources import held_out_rows, missing_sources
 
             recipe = retraining.inherited_recipe(live, columns)
@@ -82,7 +83,9 @@ def retrain(
             )
         for warning in base.warnings:
             terminal.note(f"About the live model: {warning}")
-        candidate, comparison = retraining.retrain(live, recipe, base, verdicts, notes, advance)
+        retrained = retraining.retrain(live, recipe, base, verdicts, notes, advance)
+        advance("Comparing", 0)
+        candidate, comparison = retrained.bundle, against_live(retrained, live, base)
     folder.save(candidate, out)
     for note in comparison["notes"]:
         terminal.note(note)
@@ -106,13 +109,13 @@ def _live_bundle(client: "Client", name: str) -> "Bundle":
     return replace(bundle, manifest=bundle.manifest.model_copy(update={"thresholds": in_force}))
 
 
-def _verdicts(client: "Client", name: str) -> list["Verdict"]:
-    from riskline.evaluation.retraining import Verdict
+def _verdicts(client: "Client", name: str) -> list["Resolved"]:
+    from riskline.training.retraining import Resolved
     from riskline.v1.case_pb2 import VERDICT_ILLICIT
 
     labels = sorted(client.list_labels(name), key=lambda x: x.case.resolve_time.ToNanoseconds())
     return [
-        Verdict(
+        Resolved(
             label.transaction.id,
             label.transaction.subject_id,
             label.transaction.features,
@@ -123,7 +126,7 @@ def _verdicts(client: "Client", name: str) -> list["Verdict"]:
 
 
 def _print_comparison(comparison: dict[str, Any]) -> None:
-    from riskline.evaluation.report.intervals import CONFIDENCE, spanned
+    from riskline.evaluation.intervals import CONFIDENCE, spanned
     from riskline.training.measures import FIGURES, written
 
     data, models = comparison["data"], (comparison["live"], comparison["candidate"])

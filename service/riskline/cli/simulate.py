@@ -62,7 +62,7 @@ def simulate(
 
     from riskline.evaluation.report.canvas import png
     from riskline.studies.active import results, simulation
-    from riskline.studies.active.from_files import read_learner
+    from riskline.studies.active.inputs import read_learner
     from riskline.training.splits import split_choice
 
     plan = simulation.Plan(

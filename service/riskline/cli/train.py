@@ -134,7 +134,7 @@ def train(
     with terminal.progress() as advance:
         if chosen.graph or chosen.data.elliptic or edges:
             require_extra("train", *GRAPH_TRAINING)
-            from riskline.training.graphs.from_files import train_from_graph_files
+            from riskline.training.graphs.node_sources import train_from_graph_files
 
             bundle, figures = train_from_graph_files(
                 chosen,

@@ -5,9 +5,11 @@ the real ones, and the network, which can be swept, learns from those.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
+from lightgbm import LGBMClassifier
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel
 
@@ -15,7 +17,6 @@ from riskline.networks.network import Network
 from riskline.training.progress import Advance, silent
 from riskline.training.recipe import Distilled, Supervised
 from riskline.training.supervised import annealing, fit_supervised
-from riskline.training.trees import boosted_trees
 
 _TREES = (
     {"n_estimators": 200, "colsample_bytree": 0.3},
@@ -107,3 +108,15 @@ def _imitate(
     average.update_parameters(network)
     network.load_state_dict(average.module.state_dict())
     network.eval()
+
+
+def boosted_trees(seed: int, **settings: Any) -> LGBMClassifier:
+    """LightGBM, as a teacher and as a baseline."""
+    return LGBMClassifier(
+        random_state=seed,
+        n_jobs=torch.get_num_threads(),
+        deterministic=True,
+        force_col_wise=True,
+        verbose=-1,
+        **settings,
+    )

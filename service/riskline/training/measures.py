@@ -114,7 +114,7 @@ class Ranking:
         )
 
 
-class Tally:
+class Recount:
     """A method's figures, where each row may count any number of times."""
 
     def __init__(self, judged: Judged, review_share: float) -> None:
@@ -150,7 +150,7 @@ class Tally:
 
 def figures(judged: Judged, review_share: float) -> Figures:
     """Without a policy of its own, a method reviews its most uncertain `review_share`."""
-    return Tally(judged, review_share).figures(np.ones(len(judged.labels)))
+    return Recount(judged, review_share).figures(np.ones(len(judged.labels)))
 
 
 def written(name: str, value: float | None) -> str:

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from riskline.domain.arrays import Bools, Float32s, Float64s
+from riskline.evaluation.intervals import Interval
 from riskline.evaluation.report import curves
 from riskline.evaluation.report.canvas import (
     BLUE,
@@ -21,7 +22,6 @@ from riskline.evaluation.report.canvas import (
     Panel,
     chart,
 )
-from riskline.evaluation.report.intervals import Interval
 from riskline.training.measures import FIGURES, METHODS, Judged, reliability
 
 _COLOURS = dict(zip(METHODS, (INK, GREY, BLUE, ORANGE, PINK, RED, SKY, GREEN), strict=True))

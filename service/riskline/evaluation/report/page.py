@@ -4,12 +4,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from riskline.evaluation.report import charts
 from riskline.evaluation.report.canvas import data_url
-from riskline.evaluation.report.evidence import Evidence
+from riskline.evaluation.report.findings import Findings
 from riskline.training.measures import BY_SOURCE, FIGURES, written
 
 
-def render(evidence: Evidence) -> str:
-    document, judged = evidence
+def render(findings: Findings) -> str:
+    document, judged = findings
     drawn = {
         "budgets": charts.budgets(document["methods"]),
         "risk": charts.risk_and_calibration(document["methods"], judged["served"]),

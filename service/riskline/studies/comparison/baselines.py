@@ -8,8 +8,8 @@ import torch
 from riskline.domain.arrays import Float32s
 from riskline.networks.network import Network
 from riskline.training.dataset import Dataset
+from riskline.training.distillation import boosted_trees
 from riskline.training.measures import Judged, by_confidence
-from riskline.training.trees import boosted_trees
 from riskline.training.tuning import in_batches
 
 DROPOUT = 0.3

@@ -8,8 +8,7 @@ import pytest
 from riskline.bundle import folder
 from riskline.client import Transaction, Verdict
 from riskline.domain.errors import InvalidInputError
-from riskline.evaluation import retraining
-from riskline.training import pipeline
+from riskline.training import pipeline, retraining
 from riskline.training.card import card_text
 from riskline.training.dataset import read_dataset
 from riskline.training.progress import silent
@@ -150,7 +149,7 @@ def base_split(grouped=False):
 
 def verdicts_on(schema, *rows):
     found = [
-        retraining.Verdict(name, subject, dict(zip(NAMES, features, strict=True)), True)
+        retraining.Resolved(name, subject, dict(zip(NAMES, features, strict=True)), True)
         for name, subject, features in rows
     ]
     return retraining.verdict_rows(found, schema, [])
@@ -195,7 +194,7 @@ def test_verdicts_on_every_test_row_leave_nothing_to_compare_on():
 
 def test_verdicts_on_other_features_are_left_out_with_a_note():
     inputs = dict.fromkeys(NAMES, 1.0), {"amount": 1.0}
-    found = [retraining.Verdict(str(n), "", features, True) for n, features in enumerate(inputs)]
+    found = [retraining.Resolved(str(n), "", features, True) for n, features in enumerate(inputs)]
     assert len(retraining.verdict_rows(found, generated(1).schema, notes := [])) == 1
     assert notes == ["Left out 1 verdicts on other features."]
 

@@ -48,7 +48,7 @@ def _from_graph(
 ) -> Learner:
     # torch-geometric takes seconds to load, and tables do not need it.
     from riskline.studies.active.graph_learner import GraphLearner
-    from riskline.training.graphs.from_files import read_for_recipe
+    from riskline.training.graphs.node_sources import read_for_recipe
     from riskline.training.graphs.splits import papers_split, split_graph
 
     graph = read_for_recipe(recipe, data, edges, notes, decimal)

@@ -8,8 +8,8 @@ import numpy as np
 from riskline.bundle import folder
 from riskline.domain.arrays import Bools
 from riskline.domain.decisions import Route
-from riskline.evaluation.report import intervals
-from riskline.evaluation.report.intervals import interval, named, resampled, resamples
+from riskline.evaluation import intervals
+from riskline.evaluation.intervals import interval, named, resampled, resamples
 from riskline.evaluation.served import Served
 from riskline.routing import model_rules
 from riskline.training import gaps, tuning
@@ -27,7 +27,7 @@ _FEWEST_ROWS_A_STEP = 20
 _FEW_ERRORS = 10
 
 
-class Evidence(NamedTuple):
+class Findings(NamedTuple):
     # Plain values, as --json writes them.
     document: dict[str, Any]
     judged: dict[str, Judged]
@@ -40,7 +40,7 @@ def gather(
     others: dict[str, Judged] | None = None,
     trees: Callable[[Dataset], Judged] | None = None,
     advance: Advance = silent,
-) -> Evidence:
+) -> Findings:
     """`others` are further methods' outputs on the same rows. All review the same share.
 
     `trees` is LightGBM, to stand beside the model on each source.
@@ -98,7 +98,7 @@ def gather(
         ],
         "time_steps": _time_steps(served.judged, rows),
     }
-    return Evidence(document, judged)
+    return Findings(document, judged)
 
 
 def _view(

@@ -9,7 +9,7 @@ import pytest
 
 from riskline.bundle import folder, shipped
 from riskline.domain.errors import InvalidInputError
-from riskline.evaluation.report import intervals
+from riskline.evaluation import intervals
 from riskline.training.measures import FIGURES, METHODS, written
 from riskline.training.progress import silent
 from riskline.training.sources import Sources, held_out_rows, train_from_files

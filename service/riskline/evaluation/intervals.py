@@ -7,7 +7,7 @@ import numpy as np
 
 from riskline.domain.arrays import Float64s
 from riskline.training.dataset import Dataset, Texts
-from riskline.training.measures import FIGURES, Judged, Tally, written
+from riskline.training.measures import FIGURES, Judged, Recount, written
 
 CONFIDENCE = 0.95
 RESAMPLES = 1000
@@ -41,8 +41,8 @@ def interval(values: Float64s) -> Interval:
 
 def resampled(judged: Judged, review_share: float, rows: Dataset) -> Float64s:
     """(resamples, figures). Every method sees the same resamples, so differences are paired."""
-    tally = Tally(judged, review_share)
-    drawn = map(tally.figures, resamples(len(rows), rows.groups))
+    recount = Recount(judged, review_share)
+    drawn = map(recount.figures, resamples(len(rows), rows.groups))
     return np.array([[figures[name] for name in FIGURES] for figures in drawn], np.float64)
 
 

@@ -1,4 +1,4 @@
-"""From a live bundle, its base data and analysts' verdicts to a candidate, and their comparison."""
+"""From a live bundle, its base data and analysts' verdicts to a candidate."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -11,8 +11,6 @@ from riskline.bundle.folder import CARD, Bundle
 from riskline.bundle.schema import Schema
 from riskline.domain.arrays import Bools
 from riskline.domain.errors import InvalidInputError
-from riskline.evaluation.report.intervals import named, resampled
-from riskline.evaluation.served import Served
 from riskline.training import pipeline
 from riskline.training.card import card_text
 from riskline.training.dataset import Dataset
@@ -22,7 +20,7 @@ from riskline.training.sources import TOUCHED_TEST_ROWS, HeldOut
 from riskline.training.splits import Split, check_parts
 
 
-class Verdict(NamedTuple):
+class Resolved(NamedTuple):
     transaction_id: str
     subject_id: str
     features: Mapping[str, float]
@@ -41,8 +39,10 @@ class Merged(NamedTuple):
 
 class Retrained(NamedTuple):
     bundle: Bundle
-    # Plain values, as --json writes them.
-    comparison: dict[str, Any]
+    # The base data's test rows that no verdict touches.
+    test: Dataset
+    counts: dict[str, int]
+    notes: list[str]
 
 
 def inherited_recipe(live: Bundle, columns: dict[str, str | None]) -> Recipe:
@@ -60,7 +60,7 @@ def inherited_recipe(live: Bundle, columns: dict[str, str | None]) -> Recipe:
     return recipe.model_copy(update={"name": manifest.name, "data": data, "card": card})
 
 
-def verdict_rows(verdicts: Iterable[Verdict], schema: Schema, notes: list[str]) -> Dataset:
+def verdict_rows(verdicts: Iterable[Resolved], schema: Schema, notes: list[str]) -> Dataset:
     """`verdicts` run from the oldest. The last one on each transaction stands."""
     latest = {verdict.transaction_id: verdict for verdict in verdicts}.values()
     usable = [verdict for verdict in latest if all(n in verdict.features for n in schema.names)]
@@ -161,21 +161,7 @@ def retrain(
         notes,
         advance,
     ).bundle
-
-    advance("Comparing", 0)
-    test = merged.split.test
-    before, after = (resampled(Served(item, test).judged, 0, test) for item in (live, candidate))
-    comparison = {
-        "model": recipe.name,
-        "verdicts": merged.counts,
-        "data": {"part": base.description, "rows": len(test), "illicit": int(test.labels.sum())},
-        "notes": notes,
-        "warnings": base.warnings,
-        "live": {"version": live.version, "figures": named(before)},
-        "candidate": {"version": candidate.version, "figures": named(after)},
-        "candidate_minus_live": named(after - before),
-    }
-    return Retrained(candidate, comparison)
+    return Retrained(candidate, merged.split.test, merged.counts, notes)
 
 
 def _account(live_version: str, counts: dict[str, int]) -> list[str]:
