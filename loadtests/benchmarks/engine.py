@@ -1,6 +1,8 @@
 """Times the engine on a CPU, with the reduction to mutual information included."""
 
+import math
 import multiprocessing
+import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from functools import partial
@@ -25,6 +27,8 @@ from riskline.training.export import to_onnx
 
 # Sweeping 100,000 rows at once would take 800 MiB for the first layer alone.
 _MEMORY_MIB = 256
+# A network of the same shape, with its first layer run at every eps.
+_RELEASED_SWEEP = "acc4cc8:models/ethereum/sweep.onnx"
 
 
 def measure(network: Network, rounds: int, threads: int = 1, most: int = 100_000) -> list[Figure]:
@@ -56,7 +60,29 @@ def measure(network: Network, rounds: int, threads: int = 1, most: int = 100_000
     one_row = Figure("Engine, 1 row", took["engine 1"] * 1e3, "ms")
     if network is Network.PAPER:
         return [one_row, *figures]
-    return [one_row._replace(at_most=0.5), *(figure.without_target() for figure in figures)]
+    return [
+        one_row._replace(at_most=0.5),
+        *_against_release(bundle, engine, rows, threads, rounds),
+        *(figure.without_target() for figure in figures),
+    ]
+
+
+def _against_release(
+    bundle: folder.Bundle, engine: Engine, rows: Float32s, threads: int, rounds: int
+) -> Iterator[Figure]:
+    name = "speed against the first release's sweep"
+    try:
+        graph = subprocess.check_output(["git", "show", _RELEASED_SWEEP], cwd=networks.ROOT)
+    except (OSError, subprocess.CalledProcessError):
+        yield Figure(f"Sweep, {name}", math.nan, detail="not run: it needs git and the history")
+        return
+    files = {**bundle.files, folder.SWEEP: graph}
+    released = open_engines(files, Runtime.ONNX, Device.CPU, threads).sweep
+    for size, batch in (("1 row", rows[:1]), ("256 rows", rows[:256])):
+        work = {"then": partial(released.run, batch), "now": partial(engine.run, batch)}
+        took = median_seconds(work, rounds)
+        detail = ratio(took["then"], took["now"])
+        yield Figure(f"Sweep, {size}: {name}", took["then"] / took["now"], "x", 1.5, None, detail)
 
 
 def _ratios(took: dict[str, float], most: int) -> Iterator[Figure]:

@@ -60,20 +60,3 @@ def test_an_engine_agrees_with_the_float64_loop_on_real_test_rows(reference, run
     assert len(features) == 1858
     assert set(routes) == {"CLEAR", "FLAG", "REVIEW"}
     assert agrees.mean() >= 0.999
-
-
-def test_the_shipped_model_has_the_figures_on_its_card(split):
-    scores = Model(accounts.BUNDLE).score(split.test.features)
-    threshold = accounts.BUNDLE.manifest.thresholds.flag_probability
-    flagged = np.array([score.illicit_probability >= threshold for score in scores])
-    f1 = 2 * (flagged & split.test.labels).sum() / (flagged.sum() + split.test.labels.sum())
-    reviewed = np.mean([score.route == "REVIEW" for score in scores])
-
-    card = accounts.BUNDLE.files["model-card.md"].decode().splitlines()
-    test_column = {row.split("|")[1].strip(): row.split("|")[-2] for row in card if "|" in row}
-    assert float(test_column["F1"]) == pytest.approx(f1, abs=1e-3)
-    assert float(test_column["Sent to review"].strip(" %")) == pytest.approx(
-        100 * reviewed, abs=0.1
-    )
-    assert f1 >= 0.885
-    assert 0.07 <= reviewed <= 0.13

@@ -135,7 +135,11 @@ def both(tmp_path_factory):
     ]
     parts = np.repeat(["train", "validation", "test"], [280, 60, 60])
     listed = {"address": map(address, range(400)), "label": labels, "part": parts}
-    values = [5] * 400, random.uniform(5, 10, 400) * (1 + 20 * labels), random.random(400)
+    values = (
+        random.integers(1, 9, 400),
+        random.uniform(5, 10, 400) * (1 + 20 * labels),
+        random.random(400),
+    )
     table = {"id": [f"row{n}" for n in range(400)], "label": labels}
     sources = Sources(
         write_csv(home / "table.csv", table | dict(zip(FEATURES, values, strict=True))),

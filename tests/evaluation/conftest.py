@@ -1,0 +1,1 @@
+from tests.training.conftest import tiny_recipe_file, trained  # noqa: F401
