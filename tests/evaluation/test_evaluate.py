@@ -10,7 +10,7 @@ import pytest
 from riskline.bundle import folder, shipped
 from riskline.domain.errors import InvalidInputError
 from riskline.evaluation import intervals
-from riskline.evaluation.served import Served
+from riskline.evaluation.bundle_run import BundleRun
 from riskline.training.gaps import breakdown
 from riskline.training.measures import BY_SOURCE, FIGURES, METHODS, figures, written
 from riskline.training.progress import silent
@@ -219,10 +219,10 @@ def test_the_shipped_model_has_the_figures_on_its_card_for_each_real_source(real
     assert held_out.warnings == ['Left out 950 addresses that have the part "table".']
 
     card, found = bundle.files[folder.CARD].decode().replace("\\", ""), {}
-    served = Served(bundle, held_out.test)
+    served = BundleRun(bundle, held_out.test)
     views = breakdown(held_out.test, served.recipe.data, bundle.manifest.shortest_history)
     for title, rows in views.items():
-        found[title] = figures(Served(bundle, rows).judged, 0)
+        found[title] = figures(BundleRun(bundle, rows).judged, 0)
         cells = [written(name, found[title][name]) for name in BY_SOURCE]
         assert " | ".join([title, f"{len(rows):,}", str(rows.labels.sum()), *cells]) in card
     # A floor against regressions: the target for the table, 0.91, is not met.

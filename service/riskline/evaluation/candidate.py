@@ -3,8 +3,8 @@
 from typing import Any
 
 from riskline.bundle.folder import Bundle
+from riskline.evaluation.bundle_run import BundleRun
 from riskline.evaluation.intervals import named, resampled
-from riskline.evaluation.served import Served
 from riskline.training.retraining import Retrained
 from riskline.training.sources import HeldOut
 
@@ -12,7 +12,7 @@ from riskline.training.sources import HeldOut
 def against_live(retrained: Retrained, live: Bundle, base: HeldOut) -> dict[str, Any]:
     """Plain values, as --json writes them."""
     candidate, test, counts, notes = retrained
-    before, after = (resampled(Served(item, test).judged, 0, test) for item in (live, candidate))
+    before, after = (resampled(BundleRun(item, test).judged, 0, test) for item in (live, candidate))
     return {
         "model": candidate.manifest.name,
         "verdicts": counts,

@@ -9,8 +9,8 @@ from riskline.bundle import folder
 from riskline.domain.arrays import Bools
 from riskline.domain.decisions import Route
 from riskline.evaluation import intervals
+from riskline.evaluation.bundle_run import BundleRun
 from riskline.evaluation.intervals import interval, named, resampled, resamples
-from riskline.evaluation.served import Served
 from riskline.routing import model_rules
 from riskline.training import gaps, tuning
 from riskline.training.card import routing_basis
@@ -47,7 +47,7 @@ def gather(
     """
     rows, manifest = held_out.test, bundle.manifest
     advance("Scoring", 0)
-    served = Served(bundle, rows, held_out.surroundings)
+    served = BundleRun(bundle, rows, held_out.surroundings)
     found = {"served": served.judged, "served_confidence": served.by_confidence, **(others or {})}
     judged = {name: found[name] for name in METHODS if name in found}
 
@@ -104,7 +104,7 @@ def gather(
 def _view(
     bundle: folder.Bundle, title: str, rows: Dataset, trees: Callable[[Dataset], Judged] | None
 ) -> dict[str, Any]:
-    served = Served(bundle, rows)
+    served = BundleRun(bundle, rows)
     judged = {"served": served.judged} | ({"lightgbm": trees(rows)} if trees else {})
     figures = {
         k: named(resampled(output, served.review_share, rows)) for k, output in judged.items()
@@ -143,7 +143,7 @@ def _risk_coverage(judged: Judged, reviewed_at: Callable[[float], Bools]) -> dic
     return curve
 
 
-def _routes(served: Served, labels: Bools) -> dict[str, dict[str, int]]:
+def _routes(served: BundleRun, labels: Bools) -> dict[str, dict[str, int]]:
     counts = {}
     for route in Route:
         taken = labels[np.array([item is route for item in model_rules.ROUTES])[served.outcomes]]

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from riskline.evaluation.bundle_run import BundleRun
 from riskline.evaluation.report import charts
 from riskline.evaluation.report.canvas import png
-from riskline.evaluation.served import Served
 from riskline.studies.comparison.baselines import lightgbm
 from riskline.studies.comparison.methods import compare
 from riskline.studies.comparison.toy import toy
@@ -97,7 +97,7 @@ def _runs(
         ("compressed", paper.model_copy(update={"network": network}), clean),
     ):
         yield Run(name, split.description, compare(recipe, split, seed, advance), REVIEW_SHARE)
-    served = Served(pipeline.train(product, clean, seed, advance=advance).bundle, clean.test)
+    served = BundleRun(pipeline.train(product, clean, seed, advance=advance).bundle, clean.test)
     with pipeline.repeatable(seed, clean.train):
         trees = lightgbm(with_gaps(clean.train, product.data), seed)(clean.test)
     judged = {"served": served.judged, "served_confidence": served.by_confidence, "lightgbm": trees}

@@ -44,7 +44,7 @@ class _Nodes:
         return summarise(self._engine.run(graph.features, graph.edges, eps).margins[self._places])
 
 
-class Served:
+class BundleRun:
     def __init__(
         self,
         bundle: folder.Bundle,
