@@ -2,13 +2,15 @@ PYTHON ?= python3
 BUF ?= buf
 BIN := .venv/bin
 STUBS ?= service
+# Without npm, the tests that need Node are skipped.
+NODE_MODULES := $(if $(shell command -v npm),examples/node/node_modules tests/examples/node_modules)
 
 .PHONY: run bench test lint stubs check-stubs format
 
 run: .venv/.serving
 	@exec $(BIN)/riskline serve $(ARGS)
 
-test: .venv/.development
+test: .venv/.development $(NODE_MODULES)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 bench: .venv/.development .tools/mlserver/.installed
@@ -48,6 +50,10 @@ $(BIN)/pip:
 	@echo "Installing Riskline and its development tools into .venv"
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@touch $@ .venv/.serving
+
+%/node_modules: %/package.json
+	cd $* && npm install --silent --no-package-lock --ignore-scripts --no-audit --no-fund
+	@touch $@
 
 # MLServer's pins conflict with ours. It gets our releases of the libraries that do the work,
 # but an older uvloop, without which its workers die at start.

@@ -68,7 +68,7 @@ groups:
       - alert: RisklineSlow
         expr: |
           histogram_quantile(0.99, sum by (job, stage, le) (
-            label_replace(rate(riskline_call_seconds_bucket{method="Score"}[5m]), "stage", "call", "", "")
+            label_replace(rate(riskline_call_seconds_bucket{method=~"Score|ScoreTransfers"}[5m]), "stage", "call", "", "")
             or label_replace(rate(riskline_queue_seconds_bucket[5m]), "stage", "queue", "", "")
             or label_replace(rate(riskline_store_seconds_bucket[5m]), "stage", "store", "", "")
           )) > 0.25
@@ -87,8 +87,25 @@ groups:
           summary: "{{ $labels.instance }} runs {{ $labels.model }} on its CPU, and should use a GPU."
           runbook: docs/monitoring.md#risklineoncpu
 
+      - alert: RisklineWebhookBehind
+        expr: max by (job, endpoint) (riskline_webhook_backlog_age_seconds) > 900
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "An event has waited {{ $value | humanizeDuration }} for endpoint {{ $labels.endpoint }}."
+          runbook: docs/monitoring.md#risklinewebhookbehind
+
   - name: riskline-model-and-queue
     rules:
+      # An old list of allowed addresses or services lets nothing new through.
+      - alert: RisklineListStale
+        expr: max by (job, list) (riskline_list_age_seconds{kind="deny"}) > 7 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Deny list {{ $labels.list }} was last imported {{ $value | humanizeDuration }} ago."
+          runbook: docs/monitoring.md#risklineliststale
+
       # Every replica reports the same queue, hence max and never sum. Age alone would not do:
       # --case-due-hours sets the limit, and audit cases may wait longer.
       - alert: RisklineBacklogOld

@@ -20,7 +20,7 @@ DASHBOARDS = {
 
 
 def program(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed (see docs/deployment.md)")
+    return shutil.which(name) or pytest.skip(f"{name} is not installed (see docs/development.md)")
 
 
 def run(*command, **options):

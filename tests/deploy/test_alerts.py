@@ -29,7 +29,7 @@ def test_every_alert_links_to_its_own_runbook_entry():
     assert set(re.findall(r"^### (Riskline\w+)$", page, re.MULTILINE)) == set(ALERTS)
     for name, rule in ALERTS.items():
         assert rule["annotations"]["runbook"] == f"docs/monitoring.md#{name.lower()}"
-        assert f"| [{name}](#{name.lower()}) | {rule['labels']['severity']} |" in page
+        assert f"### {name}\n\n{rule['labels']['severity'].title()}: " in page
 
 
 def test_the_operators_rule_object_holds_the_same_rules():

@@ -42,7 +42,7 @@ def mounts(service):
 
 def pod_and_settings(objects):
     pod = objects["Deployment", "riskline"]["spec"]["template"]
-    [source] = pod["spec"]["containers"][0]["envFrom"]
+    source = pod["spec"]["containers"][0]["envFrom"][0]
     return pod, objects["ConfigMap", source["configMapRef"]["name"]]["data"]
 
 

@@ -9,13 +9,16 @@ import pytest
 import yaml
 
 from riskline.bundle import shipped
-from riskline.client import Verdict
+from riskline.client import Transfer, Verdict
+from riskline.v1.policy_pb2 import LIST_KIND_DENY
 from riskline.v1.scoring_pb2 import ScoreStreamRequest
+from riskline.webhooks.endpoints import SECRET_VARIABLE
 from tests.conftest import ROOT
 from tests.deploy.prometheus import Prometheus
 from tests.deploy.support import DASHBOARDS, DEPLOY, RULES, program
 from tests.support import accounts
 from tests.support.load import Load
+from tests.support.receiver import Receiver
 from tests.support.server import Server, eventually
 from tests.support.variants import reviews_everything, variant
 
@@ -46,15 +49,23 @@ def firing(prometheus, name):
 
 @pytest.fixture(scope="module", params=[1, 2], ids=["one worker", "two workers"])
 def scraped(request, tmp_path_factory):
-    """A service that has had calls, a stream, a shadow and audit verdicts, and its Prometheus."""
+    """A service that has had each kind of call, a shadow and audits, and its Prometheus."""
     program("prometheus")
     folder = tmp_path_factory.mktemp("scraped")
     settings = ("--workers", request.param, "--device=cpu", "--audit-share=0.2")
+    settings += ("--case-due-hours=0",)
+    url, secret = f"sqlite:///{folder}/riskline.db", {SECRET_VARIABLE: "A" * 32}
     with (
-        Server(f"sqlite:///{folder}/riskline.db", *settings, "--case-due-hours=0") as server,
+        Receiver() as refusing,
+        Server(url, *settings, "--webhook", refusing.url, env=secret) as server,
         scraping(server, folder) as prometheus,
     ):
         client = server.client
+        client.import_list("sanctions", LIST_KIND_DENY, ["0xbad"])
+        deposit = Transfer(
+            hash="0x1", sender="0xbad", recipient="0xa", amount="1", time={"seconds": 1}
+        )
+        client.score_transfers([deposit])
         reviews_everything(folder / "next")
         client.shadow_model(client.register_model(folder / "next"))
         with Load(server.address, callers=2, rows=20) as load:
@@ -66,6 +77,7 @@ def scraped(request, tmp_path_factory):
                 client.resolve_case(case, Verdict.VERDICT_ILLICIT)
             for needed in (
                 "riskline_drift",
+                "riskline_webhook_backlog_age_seconds > 0",
                 "rate(riskline_batch_rows_count[5m]) > 0",
                 'rate(riskline_shadow_rows_total{outcome="compared"}[5m]) > 0',
                 "riskline_audit_verdicts == 60",

@@ -39,6 +39,10 @@ spec:
           envFrom:
             - configMapRef:
                 name: riskline-settings
+            # RISKLINE_WEBHOOK and RISKLINE_WEBHOOK_SECRET.
+            - secretRef:
+                name: riskline-webhooks
+                optional: true
           env:
             - name: RISKLINE_DATABASE
               valueFrom:

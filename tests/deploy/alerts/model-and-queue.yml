@@ -94,3 +94,19 @@ tests:
             exp_annotations:
               summary: 2 versions of split are live at once.
               runbook: docs/monitoring.md#risklineversionsdiffer
+
+  - name: only a deny list goes stale, and an import ends it
+    interval: 1m
+    input_series:
+      - {series: 'riskline_list_age_seconds{job="j", list="forgotten", kind="deny"}', values: 691200x20 60x5}
+      - {series: 'riskline_list_age_seconds{job="j", list="daily", kind="deny"}', values: 86400x25}
+      - {series: 'riskline_list_age_seconds{job="j", list="exchanges", kind="service"}', values: 691200x25}
+    alert_rule_test:
+      - alertname: RisklineListStale
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, list: forgotten}
+            exp_annotations:
+              summary: Deny list forgotten was last imported 8d 0h 0m 0s ago.
+              runbook: docs/monitoring.md#risklineliststale
+      - {alertname: RisklineListStale, eval_time: 22m}

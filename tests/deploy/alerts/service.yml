@@ -153,3 +153,20 @@ tests:
             exp_annotations:
               summary: a runs m on its CPU, and should use a GPU.
               runbook: docs/monitoring.md#risklineoncpu
+
+  - name: a webhook is behind once an event has waited long, however many replicas say so
+    interval: 1m
+    input_series:
+      - {series: 'riskline_webhook_backlog_age_seconds{job="j", instance="a", endpoint="dead"}', values: 0+60x20 0x5}
+      - {series: 'riskline_webhook_backlog_age_seconds{job="j", instance="b", endpoint="dead"}', values: 0+60x20 0x5}
+      - {series: 'riskline_webhook_backlog_age_seconds{job="j", instance="a", endpoint="busy"}', values: 30x25}
+    alert_rule_test:
+      - {alertname: RisklineWebhookBehind, eval_time: 15m}
+      - alertname: RisklineWebhookBehind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: j, endpoint: dead}
+            exp_annotations:
+              summary: An event has waited 20m 0s for endpoint dead.
+              runbook: docs/monitoring.md#risklinewebhookbehind
+      - {alertname: RisklineWebhookBehind, eval_time: 22m}
