@@ -41,7 +41,9 @@ def hooked(tmp_path_factory):
     url, done = f"sqlite:///{tmp_path_factory.mktemp('hooked')}/riskline.db", threading.Event()
     with Receiver().listen() as healthy, Receiver().listen() as ill:
         ill.status_for = lambda post: 307 if post.path != "/hangs" else done.wait(PATIENCE) and 500
-        with serve(url, f"{ill.url}/hangs", f"{ill.url}/hook?token=hunter2", healthy.url) as server:
+        with serve(
+            url, f"{ill.url}/hangs", f"{ill.url}/hook?token=hunter2%2F", healthy.url
+        ) as server:
             yield server, healthy, ill
         done.set()
 
@@ -86,13 +88,13 @@ def test_flags_cases_and_outcomes_arrive_signed_and_without_notes(hooked):
 def test_a_redirect_is_a_failure_that_shows_everywhere_without_its_url(hooked):
     server, healthy, ill = hooked
     [made] = flag(server, 1)
-    failing = endpoints.id_of(f"{ill.url}/hook?token=hunter2")
+    failing = endpoints.id_of(f"{ill.url}/hook?token=hunter2%2F")
     eventually(lambda: made in decision_ids(healthy.posts))
     eventually(lambda: server.metric("riskline_webhook_backlog_age_seconds", endpoint=failing))
 
     assert server.metric("riskline_webhook_backlog_events", endpoint=failing) >= 1
     assert server.metric("riskline_webhook_attempts_total", endpoint=failing, result="failed")
-    assert {post.path for post in ill.posts} == {"/hangs", "/hook?token=hunter2"}
+    assert {post.path for post in ill.posts} == {"/hangs", "/hook?token=hunter2%2F"}
     listing = command(server.database, "list")
     assert "status 307" in next(line for line in listing.splitlines() if failing in line)
     assert all(failing in text for text in (server.log, server.banner))

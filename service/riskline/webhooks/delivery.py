@@ -16,6 +16,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import aiohttp
+import yarl
 
 from riskline.domain import ids
 from riskline.domain.cases import SECOND, Event
@@ -83,6 +84,8 @@ class _Courier:
 
     def __init__(self, endpoint: Endpoint, database: Database, meters: _Meters) -> None:
         self._endpoint, self._id = endpoint, endpoint.id
+        # As it was given: normalising its escapes would spoil a signed URL.
+        self._url = yarl.URL(endpoint.url, encoded=True)
         self._database, self._meters = database, meters
         self._name = secrets.token_hex(8)
         self._threads = ThreadPoolExecutor(max_workers=3)
@@ -152,11 +155,11 @@ class _Courier:
 
     async def _post(self, event: Event) -> str:
         """Returns the cause of a failure. The library's own messages would quote the URL."""
-        content, url = messages.body(event), self._endpoint.url
+        content = messages.body(event)
         signed = messages.headers(cursors.of(event), content, self._endpoint.keys, int(time.time()))
         try:
             async with self._session.post(
-                url, data=content, headers=signed, allow_redirects=False
+                self._url, data=content, headers=signed, allow_redirects=False
             ) as reply:
                 # A connection is used again only if its reply has arrived whole.
                 with suppress(aiohttp.ClientError, TimeoutError):

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -32,7 +33,7 @@ def from_settings(urls: Sequence[str], secrets: str) -> list[Endpoint]:
     for number, url in enumerate(urls, 1):
         if not _is_web_address(url):
             raise InvalidInputError(
-                f"--webhook number {number} must be a URL like https://HOST/PATH, without spaces"
+                f"--webhook number {number} must be a URL like https://HOST/PATH, in plain ASCII"
             )
     if urls and not secrets.strip():
         raise InvalidInputError(f"--webhook needs {SECRET_VARIABLE} to sign with; {_WAY_OUT}")
@@ -45,7 +46,7 @@ def _is_web_address(url: str) -> bool:
         named = bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
-    return named and parts.scheme in ("http", "https") and url.isprintable() and " " not in url
+    return named and parts.scheme in ("http", "https") and bool(re.fullmatch("[!-~]+", url))
 
 
 def _key(secret: str) -> bytes:
