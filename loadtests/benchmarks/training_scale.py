@@ -1,6 +1,6 @@
 """Times `riskline train` in processes of its own, and reports their peak memory.
 
-    python loadtests/training_scale.py [--rows 100000] [--ethereum accounts.csv]
+    python -m loadtests.benchmarks.training_scale [--rows 100000] [--ethereum accounts.csv]
 
 It trains the table recipe on generated rows, and on ten times as many. Most of that recipe's work
 is fixed, which could hide a step that is not linear, so the time of each stage is shown as well.

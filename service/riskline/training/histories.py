@@ -127,7 +127,7 @@ def _histories(
     histories: dict[str, dict[bytes, Transfer]] = {address: {} for address in addresses}
     for transfers in read_transfers(paths, tell=notes.append):
         for transfer in transfers:
-            for party in {transfer.sender, transfer.payee, transfer.asset} & histories.keys():
+            for party in {transfer.sender, transfer.payee} & histories.keys():
                 history, identity = histories[party], transfer.identity
                 earlier = history.get(identity)
                 history[identity] = merged(earlier, transfer) if earlier else transfer
