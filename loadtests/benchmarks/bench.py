@@ -22,7 +22,8 @@ from riskline.bundle import folder
 from riskline.cli import terminal
 from riskline.domain.errors import UnavailableError
 from riskline.engines.base import Device
-from riskline.models.model import Model
+from riskline.models.model import Rows
+from riskline.models.table_model import TableModel
 
 _WARM_UP_SECONDS = 0.2
 _FINALISTS = 3
@@ -126,7 +127,7 @@ def line_up(
     ordinary = {RISKLINE: ours, EMPTY: stack.enter_context(servers.empty())}
     bundle = folder.load(network.folder)
     model, features = ours.model(), rows.usual_mix(bundle)
-    estimate, _ = Model(bundle, device=Device.CPU).assess(sample := features[:8])
+    estimate = TableModel(bundle, device=Device.CPU).sweep(Rows(sample := features[:8])).estimate
     scores = np.column_stack([estimate.probability, estimate.mutual_information])
     for (one, running), packed in itertools.product(peers.items(), (False, True)):
         peer.check(running, one, sample, scores, packed)

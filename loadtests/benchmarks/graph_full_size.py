@@ -22,10 +22,10 @@ from riskline.bundle import folder
 from riskline.client import Client, Transaction, pack
 from riskline.domain import limits
 from riskline.domain.arrays import Float32s, Indices
-from riskline.domain.decisions import Route
 from riskline.engines.base import Device
 from riskline.files import elliptic
 from riskline.models.graph_model import GraphModel
+from riskline.scoring.local import score_rows
 
 SHAPES = ("even", "hubs", "few-hubs")
 
@@ -61,7 +61,7 @@ def seconds_to_score(model: GraphModel, nodes: int, edges: Indices, runs: int) -
     features, times = noise(model, nodes), []
     for _ in range(runs):
         started = time.perf_counter()
-        model.score_graph(features, edges, explain_routes=frozenset([Route.REVIEW]))
+        score_rows(model, features, edges, explain=np.arange(nodes) % 10 == 0)
         times.append(time.perf_counter() - started)
     return min(times)
 

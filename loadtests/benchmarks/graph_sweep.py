@@ -19,6 +19,7 @@ from riskline.engines.base import Device
 from riskline.engines.graph_engine import eps_values
 from riskline.engines.uncertainty import Estimate, summarise
 from riskline.models.graph_model import GraphModel
+from riskline.scoring.local import score_rows
 from riskline.training.graphs.fitting import fit_graph
 from riskline.training.graphs.graph import Graph
 from riskline.training.graphs.pipeline import train_graph
@@ -66,16 +67,17 @@ def ten_nodes(graph: Graph) -> Graph:
 
 def compare(model: GraphModel, network: TemporalGcn, graph: Graph, rounds: int) -> None:
     eps = eps_values(**model.bundle.manifest.sweep.model_dump())
-    ours = [score.illicit_probability for score in model.score_graph(graph.features, graph.edges)]
+    scores = score_rows(model, graph.features, graph.edges)
+    ours = [score.illicit_probability for score in scores]
     same = np.abs(with_pyg(network, graph, eps, together=True).probability - ours) < 1e-4
     if same.mean() < 0.995:
         raise SystemExit(f"the contenders agree on only {same.mean():.1%} of the nodes")
-    review = frozenset([Route.REVIEW])
+    review = np.array([score.route is Route.REVIEW for score in scores])
     times = median_ms(
         {
-            "Riskline": lambda: model.score_graph(graph.features, graph.edges),
-            "Riskline, with reasons for REVIEW": lambda: model.score_graph(
-                graph.features, graph.edges, explain_routes=review
+            "Riskline": lambda: score_rows(model, graph.features, graph.edges),
+            "Riskline, with reasons for REVIEW": lambda: score_rows(
+                model, graph.features, graph.edges, explain=review
             ),
             "PyG, a pass for each eps": lambda: with_pyg(network, graph, eps, together=False),
             "PyG, every eps in one pass": lambda: with_pyg(network, graph, eps, together=True),

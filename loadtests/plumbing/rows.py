@@ -17,7 +17,8 @@ from riskline.engines.base import Device
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.graphs import read_graph
 from riskline.files.table import Table
-from riskline.models.model import Model
+from riskline.models.table_model import TableModel
+from riskline.scoring.local import score_rows
 
 GENERATED_ROWS = 4096
 MOST_FILE_ROWS = 50_000
@@ -26,7 +27,9 @@ MOST_FILE_ROWS = 50_000
 def usual_mix(bundle: Bundle) -> Float32s:
     """Generated rows in a usual mix of routes, since a case costs more than a cleared row."""
     rows = networks.generated_rows(bundle.reference.feature_quantiles, GENERATED_ROWS)
-    routes = np.array([score.route for score in Model(bundle, device=Device.CPU).score(rows)])
+    routes = np.array(
+        [score.route for score in score_rows(TableModel(bundle, device=Device.CPU), rows)]
+    )
     shares = {Route.REVIEW: networks.REVIEW_SHARE, Route.FLAG: networks.FLAG_SHARE}
     shares[Route.CLEAR] = 1 - sum(shares.values())
     chosen = []

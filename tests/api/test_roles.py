@@ -14,11 +14,14 @@ from tests.support.server import Server
 ROLES = ("scorer", "reviewer", "admin")
 # An admin may call everything. A new RPC fails the test until it is listed here.
 ALLOWED = {
-    ("scorer",): "Score ScoreStream ScoreGraph",
-    ("scorer", "reviewer"): "GetDecision ListDecisions GetModel WatchEvents ServerReflectionInfo",
+    ("scorer",): "Score ScoreStream ScoreGraph RecordTransfers ScoreTransfers",
+    ("scorer", "reviewer"): """GetDecision ListDecisions GetModel WatchEvents GetAddress
+        ServerReflectionInfo""",
     ("reviewer",): """ReplayDecision ListCases GetCase ExportCase ClaimCase RenewLease ReleaseLease
-        CommentOnCase EscalateCase ResolveCase ApproveCase ReopenCase GetOverview ListLabels""",
-    (): "ListModelVersions RegisterModel ExportModel ShadowModel PromoteModel RollBackModel",
+        CommentOnCase EscalateCase ResolveCase ApproveCase ReopenCase GetOverview ListLabels
+        GetPolicy ListEntries""",
+    (): """ListModelVersions RegisterModel ExportModel ShadowModel PromoteModel RollBackModel
+        ApplyPolicy TestPolicy ImportList ChangeList""",
 }
 
 

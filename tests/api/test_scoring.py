@@ -17,19 +17,20 @@ from riskline.client import (
     Transaction,
     pack,
 )
-from riskline.models.model import Model
+from riskline.models.table_model import TableModel
+from riskline.scoring.local import score_rows
 from riskline.v1 import scoring_pb2 as pb
 from riskline.v1.scoring_pb2_grpc import ScoringServiceStub
 from tests.support import accounts
 from tests.support.accounts import CLEAR, FLAG, REVIEW, SCHEMA_ID, fresh_id, transaction
 from tests.support.server import refusal, riskline
 
-LOCAL = Model(accounts.BUNDLE)
+LOCAL = TableModel(accounts.BUNDLE)
 
 
 def test_a_decision_has_its_score_route_and_provenance(client):
     clear, flag, review = client.score(map(transaction, (CLEAR, FLAG, REVIEW)))
-    [local] = LOCAL.score(np.array([list(REVIEW.values())], np.float32))
+    [local] = score_rows(LOCAL, np.array([list(REVIEW.values())], np.float32))
 
     assert [clear.route, flag.route] == [Route.ROUTE_CLEAR, Route.ROUTE_FLAG]
     assert review.route == Route.ROUTE_REVIEW
@@ -242,7 +243,7 @@ def test_bad_and_cancelled_calls_leave_the_rest_of_a_merged_batch_right(server):
         call.cancel()
 
     found = [call.result().decisions[0].illicit_probability for call in calls[::3]]
-    expected = [score.illicit_probability for score in LOCAL.score(rows[::3])]
+    expected = [score.illicit_probability for score in score_rows(LOCAL, rows[::3])]
     assert found == pytest.approx(expected, abs=1e-5)
     assert {call.code() for call in calls[1::3]} == {grpc.StatusCode.INVALID_ARGUMENT}
     assert len(large.result().decisions) == 10_000

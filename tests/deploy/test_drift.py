@@ -1,7 +1,5 @@
 """The distance and its window, on generated rows."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy.stats import ks_2samp
@@ -41,10 +39,7 @@ def uniform(rows, width=3):
 def add(window, rows, at_once=100):
     for start in range(0, len(rows), at_once):
         batch = rows[start : start + at_once]
-        scores = [
-            SimpleNamespace(illicit_probability=p, mutual_information=i) for p, i in batch[:, -2:]
-        ]
-        window.add(batch[:, :-2], scores)
+        window.add(batch[:, :-2], (batch[:, -2], batch[:, -2], batch[:, -1]))
 
 
 @pytest.mark.parametrize("shift", [0, 0.3, -1, 1e6])

@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from riskline.engines.base import Device, Runtime
-from riskline.models.model import Model
+from riskline.models.table_model import TableModel
+from riskline.scoring.local import score_rows
 from riskline.training import pipeline
 from riskline.training.dataset import read_dataset
 from riskline.training.recipe import load_recipe
@@ -48,7 +49,7 @@ def expected_routes(bundle, features, probability, information):
 @pytest.mark.parametrize("runtime", Runtime)
 def test_an_engine_agrees_with_the_float64_loop_on_real_test_rows(reference, runtime, device):
     bundle, features, probability, information = reference
-    scores = Model(bundle, runtime, device).score(features)
+    scores = score_rows(TableModel(bundle, runtime, device), features)
 
     allowed = 0.01 * information + bundle.manifest.thresholds.review_mutual_information / 1000
     routes = expected_routes(bundle, features, probability, information)

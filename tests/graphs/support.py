@@ -2,6 +2,9 @@
 
 from functools import cache
 
+import numpy as np
+
+from riskline.scoring.local import score_rows
 from riskline.training.graphs.generated import NOTICE, generated_graph
 from riskline.training.graphs.pipeline import train_graph
 from riskline.training.graphs.splits import split_graph
@@ -40,3 +43,8 @@ def graph_bundle():
 def sample_graph(nodes=200, seed=1):
     """Has `.ids`, `.features` and `.edges`. Parents come before their children."""
     return generated_graph(1, nodes, FEATURES, seed)
+
+
+def score_cones(model, cones, **options):
+    targets = np.array([cone.features[0] for cone in cones])
+    return score_rows(model, targets, cones=cones, **options)

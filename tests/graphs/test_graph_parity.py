@@ -12,12 +12,13 @@ from riskline.engines.torch_engine import TorchSession
 from riskline.models.graph_model import GraphModel
 from riskline.networks.graph_attribution import GraphAttribution
 from riskline.networks.graph_sweep import GraphSweep
+from riskline.scoring.local import score_rows
 from riskline.studies.elliptic_tables import ABLATIONS
 from riskline.training.graphs.fitting import fit_graph
 from riskline.training.graphs.temporal_gcn import edge_index
 from riskline.training.pipeline import repeatable
 from tests.graphs.reference import Reference, agreement
-from tests.graphs.support import graph_bundle, quick_recipe, sample_graph
+from tests.graphs.support import graph_bundle, quick_recipe, sample_graph, score_cones
 
 PARITY = 0.995
 needs_cuda = [
@@ -59,19 +60,19 @@ def case(request):
 def test_both_modes_match_pyg_and_autograd_in_float64(case, runtime, device, threads):
     bundle, graph, targets, whole, online = case
     model = GraphModel(bundle, runtime, device, threads=threads)
-    scores = model.score_graph(graph.features, graph.edges)
+    scores = score_rows(model, graph.features, graph.edges)
     assert agreement(scores, whole, model.thresholds) >= PARITY
-    scores = model.score_cones(graph.cones(targets, model.hops, len(graph)))
+    scores = score_cones(model, graph.cones(targets, model.hops, len(graph)))
     assert agreement(scores, online, model.online_thresholds) >= PARITY
 
 
 def test_shuffling_nodes_and_edges_changes_nothing(case):
     bundle, graph, *_ = case
     model, random = GraphModel(bundle, threads=1), np.random.default_rng(1)
-    scores = model.score_graph(graph.features, graph.edges)
-    assert model.score_graph(graph.features, random.permutation(graph.edges)) == scores
+    scores = score_rows(model, graph.features, graph.edges)
+    assert score_rows(model, graph.features, random.permutation(graph.edges)) == scores
     order = random.permutation(len(graph))
-    shuffled = model.score_graph(graph.features[order], order.argsort()[graph.edges])
+    shuffled = score_rows(model, graph.features[order], order.argsort()[graph.edges])
     expected = np.array([score[:3] for score in scores])[order]
     assert agreement(shuffled, expected, model.thresholds) == 1
 

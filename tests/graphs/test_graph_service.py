@@ -13,6 +13,7 @@ from riskline.client import (
 )
 from riskline.domain import limits
 from riskline.files.graphs import read_graph
+from riskline.scoring.local import score_rows
 from riskline.training.graphs.demo import write_graph
 from tests.graphs.served import assert_same, whole
 from tests.support.server import Server, refusal, riskline
@@ -32,7 +33,7 @@ def test_a_whole_graph_is_scored_as_locally_stored_queued_and_replayed(
         decisions = server.client.score_graph(*whole(graph), request_id="graph")
         assert server.client.score_graph(*whole(graph), request_id="graph") == decisions
         assert [decision.transaction_id for decision in decisions] == graph.ids.tolist()
-        assert_same(decisions, local.score_graph(graph.features, graph.edges))
+        assert_same(decisions, score_rows(local, graph.features, graph.edges))
         assert {d.lineage.mode for d in decisions} == {GraphMode.GRAPH_MODE_WHOLE}
         threshold = decisions[0].thresholds.review_mutual_information
         assert threshold == local.thresholds.review_mutual_information
@@ -71,7 +72,7 @@ def test_an_unusual_graph_has_a_defined_result_and_replays(
 ):
     nodes = whole(graph)[0][:count]
     decisions = server.client.score_graph(nodes, [graph.ids[[*edge]] for edge in sent])
-    assert_same(decisions, local.score_graph(graph.features[:count], np.array(meant, int)))
+    assert_same(decisions, score_rows(local, graph.features[:count], np.array(meant, int)))
     assert server.client.replay_decision(decisions[-1].id).replayed == decisions[-1]
 
 
@@ -135,7 +136,7 @@ def test_the_score_command_agrees_with_the_model(server, graph_folder, local, fi
     assert header[:4] == ["id", "illicit_probability", "mutual_information", "route"]
 
     ids, features, edges = read_graph(*files, local.schema)
-    scores = local.score_graph(features, edges)
+    scores = score_rows(local, features, edges)
     assert [(row[0], row[3]) for row in rows] == [
         (name, score.route) for name, score in zip(ids, scores, strict=True)
     ]

@@ -12,6 +12,7 @@ from riskline.domain.errors import InvalidInputError
 from riskline.files import elliptic
 from riskline.files.graphs import read_graph
 from riskline.models.graph_model import GraphModel
+from riskline.scoring.local import score_rows
 from riskline.studies import elliptic_tables
 from riskline.training.graphs import demo
 from riskline.training.graphs.fitting import fit_graph
@@ -21,7 +22,13 @@ from riskline.training.graphs.splits import papers_split, split_graph
 from riskline.training.pipeline import repeatable
 from riskline.training.progress import silent
 from riskline.training.recipe import DataRecipe, load_recipe
-from tests.graphs.support import graph_bundle, quick_recipe, sample_graph, training_graph
+from tests.graphs.support import (
+    graph_bundle,
+    quick_recipe,
+    sample_graph,
+    score_cones,
+    training_graph,
+)
 from tests.training.support import riskline
 
 FILES = elliptic.FEATURES_FILE, elliptic.EDGES_FILE, elliptic.CLASSES_FILE
@@ -149,7 +156,7 @@ def test_each_modes_thresholds_spend_the_review_budget_on_validation_nodes():
     graph = graph.keep(np.isin(graph.steps, steps))
     cones = graph.cones(np.arange(len(graph)), model.hops, len(graph))
     assert model.thresholds != model.online_thresholds
-    for scores in (model.score_graph(graph.features, graph.edges), model.score_cones(cones)):
+    for scores in (score_rows(model, graph.features, graph.edges), score_cones(model, cones)):
         assert np.mean([s.route is Route.REVIEW for s in scores]) == pytest.approx(0.1, abs=0.005)
         percentiles = [score.mutual_information_percentile for score in scores]
         assert np.median(percentiles) == pytest.approx(50, abs=1)
@@ -181,7 +188,7 @@ def test_the_demo_writes_a_model_and_a_graph_that_reaches_every_route(tmp_path):
     model = GraphModel(folder.load(tmp_path / demo.MODEL))
     assert NOTICE in model.bundle.files[folder.CARD].decode()
     _, features, edges = read_graph(tmp_path / demo.NODES, tmp_path / demo.EDGES, model.schema)
-    assert {score.route for score in model.score_graph(features, edges)} == set(Route)
+    assert {score.route for score in score_rows(model, features, edges)} == set(Route)
     with pytest.raises(InvalidInputError, match="not an empty folder"):
         riskline("demo-graph", "--out", tmp_path)
 

@@ -18,13 +18,13 @@ from tests.graphs.served import (
     whole,
     with_parents,
 )
-from tests.graphs.support import graph_bundle
+from tests.graphs.support import graph_bundle, score_cones
 from tests.support.server import Server
 from tests.training.support import riskline
 
 
 def expected(model, graph):
-    return model.score_cones(graph.cones(np.arange(len(graph)), model.hops, limits.CONE_NODES))
+    return score_cones(model, graph.cones(np.arange(len(graph)), model.hops, limits.CONE_NODES))
 
 
 def linked(graph, count, edges):

@@ -12,7 +12,8 @@ from loadtests.plumbing.figures import Figure
 from loadtests.plumbing.float64_loop import Float64Loop
 from loadtests.plumbing.paper_loop import PaperLoop
 from riskline.bundle import folder
-from riskline.models.model import Model
+from riskline.models.table_model import TableModel
+from riskline.scoring.local import score_rows
 from tests.support.autograd_loop import slow_sweep
 
 NOT_ON_A_BARE_MACHINE = ["pydantic", "grpc", "google", "typer", "safetensors", "onnx", "psutil"]
@@ -73,7 +74,7 @@ def test_both_baselines_compute_what_the_autograd_loop_does(path):
 def test_the_paper_network_reviews_a_tenth_of_its_rows_and_flags_a_tenth():
     bundle = folder.load(networks.PAPER)
     rows = networks.generated_rows(bundle.reference.feature_quantiles, 4096)
-    routes = np.array([score.route for score in Model(bundle).score(rows)])
+    routes = np.array([score.route for score in score_rows(TableModel(bundle), rows)])
     assert (routes == "REVIEW").mean() == pytest.approx(0.1, abs=0.02)
     assert (routes == "FLAG").mean() == pytest.approx(0.1, abs=0.02)
 

@@ -13,6 +13,7 @@ class HeldWorker:
     def __call__(self, items):
         self.busy.set()
         self.release.wait()
+        items = [item[0] for item in items]
         self.batches.append(items)
         if "bad" in items:
             raise ValueError("bad item")
@@ -21,10 +22,10 @@ class HeldWorker:
 
 def behind_a_busy_worker(items, *, rows=1, cancel=None):
     async def run():
-        batcher = Batcher(worker)
-        first = asyncio.create_task(batcher.submit(0, 1))
+        batcher = Batcher(worker, 10_000)
+        first = batcher.submit([0])
         await asyncio.to_thread(worker.busy.wait)
-        tasks = [asyncio.create_task(batcher.submit(item, rows)) for item in items]
+        tasks = [batcher.submit([item] * rows) for item in items]
         await asyncio.to_thread(int)
         if cancel is not None:
             tasks[cancel].cancel()

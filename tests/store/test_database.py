@@ -7,6 +7,8 @@ from alembic.migration import MigrationContext
 from hypothesis import given
 from hypothesis import strategies as st
 
+import riskline.store.ledger.tables
+import riskline.store.webhooks  # noqa: F401
 from riskline.domain import ids
 from riskline.domain.cases import Event, EventKind
 from riskline.domain.errors import InvalidInputError, UnavailableError
@@ -43,14 +45,18 @@ def test_every_commit_is_synced(database):
     [
         "UPDATE events SET actor = 'someone'",
         "DELETE FROM events",
-        "UPDATE decisions SET route = 'CLEAR'",
-        "DELETE FROM decisions WHERE route = 'FLAG'",
-        "DELETE FROM decisions WHERE route = 'REVIEW'",
+        "UPDATE calls SET body = codes",
+        "DELETE FROM calls WHERE routes = 1",
+        "DELETE FROM calls WHERE routes > 1",
+        "UPDATE chain SET hash = digest",
+        "DELETE FROM chain",
+        "INSERT INTO events (id, create_time, kind) VALUES (99, 1, 'FLAGGED')",
         "DELETE FROM cases",
     ],
 )
 def test_the_audit_trail_is_append_only(database, statement):
-    store_call(database, "FLAG", "REVIEW")
+    store_call(database, "FLAG", "REVIEW", days_old=40)
+    store_call(database, "CLEAR")
     with pytest.raises(UnavailableError) as refused:
         database.write(lambda connection: connection.exec_driver_sql(statement))
     assert "append-only" in str(refused.value.__cause__)

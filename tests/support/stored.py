@@ -3,34 +3,39 @@
 import numpy as np
 
 from riskline.domain import ids
+from riskline.domain.batches import ROUTE_CODE, Call, Decisions, Details
 from riskline.domain.cases import DAY, ReviewPolicy
-from riskline.domain.decisions import (
-    Provenance,
-    Route,
-    Score,
-    ScoreRequest,
-    Thresholds,
-    Transaction,
-)
-from riskline.store.log import decision_log
-from tests.support.accounts import fresh_id
+from riskline.domain.decisions import Provenance, Thresholds, Versions
+from riskline.store import bundles
+from riskline.store.log import repeats, writing
+from tests.support.accounts import BUNDLE, NAMES, fresh_id
+
+PROVENANCE = Provenance(BUNDLE.manifest.name, BUNDLE.version, Thresholds(0.5, 0.1))
 
 
-def store_call(database, *routes, days_old=0, lineages=None, audited=(), request_id=""):
+def store_call(
+    database, *routes, days_old=0, lineages=(), audited=(), request_id="", names=None, subject=""
+):
+    if not bundles.versions(database):
+        bundles.keep(database, BUNDLE)
     now = ids.stamp()
     moment = now.moment - days_old * DAY
     start = ids.first_at(moment)
-    entry = decision_log.Entry(
-        ScoreRequest(
-            request_id,
-            [Transaction(fresh_id()) for _ in routes],
-            np.zeros((len(routes), 2), np.float32),
-        ),
-        ids.Stamp(moment, start + now.prefix[len(start) :]),
-        [Score(0.5, 0.5, 0.1, 50.0, Route(route), (), ()) for route in routes],
-        Provenance("model", "version", Thresholds(0.5, 0.1)),
-        audited,
-        lineages,
+    rows = (
+        names or [fresh_id() for _ in routes],
+        [subject] * len(routes),
+        np.zeros((len(routes), len(NAMES)), np.float32),
     )
-    [receipt] = decision_log.record(database, [entry], ReviewPolicy())
-    return [decision.id for decision in receipt.decisions]
+    call = Call(request_id, PROVENANCE.model, *rows)
+    call.digest = repeats.digest(call)
+    made = Decisions(
+        ids.Stamp(moment, start + now.prefix[len(start) :]),
+        *(PROVENANCE, Versions(), *rows),
+        np.tile([0.5, 0.5, 0.1, 50.0], (len(routes), 1)),
+        [ROUTE_CODE[route] for route in routes],
+        {row: Details(lineage=lineage) for row, lineage in enumerate(lineages)},
+    )
+    needing = {row for row, route in enumerate(routes) if route == "REVIEW"}
+    entry = writing.Entry.of(call, made, needing, audited)
+    database.write(lambda connection: writing.record(connection, [entry], ReviewPolicy()))
+    return [made.stamp.id(row) for row in range(len(routes))]

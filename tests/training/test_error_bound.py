@@ -4,7 +4,8 @@ import pytest
 from riskline.domain.decisions import Thresholds
 from riskline.domain.errors import InvalidInputError
 from riskline.engines.uncertainty import Estimate
-from riskline.models.model import Model
+from riskline.models.model import Rows
+from riskline.models.table_model import TableModel
 from riskline.routing import model_rules
 from riskline.training import error_bound, pipeline
 from riskline.training.error_bound import Sample, least_review
@@ -73,7 +74,8 @@ def test_a_bounded_bundle_keeps_its_promise_on_fresh_rows(monkeypatch):
     assert len(fitted[0]) + bound["calibration_rows"] == len(split.train)
     assert b"drift voids it" in bundle.files["model-card.md"]
     fresh = generated(50_000, seed=1)
-    estimate, outcomes = Model(bundle).assess(fresh.features)
+    _, estimate, _, far, _ = TableModel(bundle).sweep(Rows(fresh.features))
+    outcomes = model_rules.decide(estimate, far, bundle.manifest.thresholds)
     wrong = (estimate.probability >= bundle.manifest.thresholds.flag_probability) != fresh.labels
     automatic = ~model_rules.reviewed(outcomes)
     assert wrong[automatic].mean() <= 0.025 < wrong.mean()

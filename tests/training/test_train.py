@@ -6,7 +6,8 @@ import torch
 
 from riskline.domain.decisions import Route
 from riskline.domain.errors import InvalidInputError
-from riskline.models.model import Model
+from riskline.models.table_model import TableModel
+from riskline.scoring.local import score_rows
 from riskline.training import measures, pipeline, tuning
 from riskline.training.progress import silent
 from riskline.training.recipe import load_recipe
@@ -21,7 +22,7 @@ DISTILLED = {
 
 def test_one_command_turns_a_table_into_a_bundle_that_scores(trained):
     rows = np.array([[-2, 2, 0], [4, -4, 0], [1e9, 0, 0]], np.float32)
-    scores = Model(trained.bundle).score(rows)
+    scores = score_rows(TableModel(trained.bundle), rows)
     assert [score.route for score in scores] == [Route.CLEAR, Route.FLAG, Route.REVIEW]
     assert trained.bundle.reference.review_rate == pytest.approx(0.1)
     assert trained.bundle.version in trained.result.stdout

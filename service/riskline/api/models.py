@@ -7,14 +7,10 @@ from riskline.api import replies
 from riskline.api.calls import Gate, Servicer, unary
 from riskline.api.paging import read_page
 from riskline.api.parts import Parts
-from riskline.bundle.folder import CARD
 from riskline.domain import limits
 from riskline.domain.roles import Caller, Role
-from riskline.models.graph_model import GraphModel
-from riskline.models.opener import AnyModel
 from riskline.models.rollout import Rollout
 from riskline.store import bundles, deployments
-from riskline.v1 import decision_pb2
 from riskline.v1 import models_pb2 as pb
 
 
@@ -26,7 +22,7 @@ class ModelServicer(Servicer):
 
     @unary(Role.SCORER, Role.REVIEWER)
     async def GetModel(self, request: pb.GetModelRequest, _: Caller) -> pb.GetModelResponse:
-        return pb.GetModelResponse(model=_model(self._registry.slot(request.name).live))
+        return pb.GetModelResponse(model=replies.model(self._registry.slot(request.name).live))
 
     @unary(Role.ADMIN)
     async def ListModelVersions(
@@ -41,7 +37,9 @@ class ModelServicer(Servicer):
     async def RegisterModel(
         self, request: pb.RegisterModelRequest, caller: Caller
     ) -> pb.RegisterModelResponse:
-        bundle = await asyncio.to_thread(self._rollout.register, dict(request.files), caller.name)
+        bundle = await self._database.changing(
+            self._rollout.register, dict(request.files), caller.name
+        )
         return pb.RegisterModelResponse(name=bundle.manifest.name, version=bundle.version)
 
     @unary(Role.ADMIN)
@@ -56,26 +54,28 @@ class ModelServicer(Servicer):
     async def ShadowModel(
         self, request: pb.ShadowModelRequest, caller: Caller
     ) -> pb.ShadowModelResponse:
-        await asyncio.to_thread(self._rollout.shadow, request.name, request.version, caller.name)
+        await self._database.changing(
+            self._rollout.shadow, request.name, request.version, caller.name
+        )
         return pb.ShadowModelResponse()
 
     @unary(Role.ADMIN)
     async def PromoteModel(
         self, request: pb.PromoteModelRequest, caller: Caller
     ) -> pb.PromoteModelResponse:
-        slot = await asyncio.to_thread(
+        slot = await self._database.changing(
             self._rollout.promote, request.version, caller.name, request.request_id
         )
-        return pb.PromoteModelResponse(model=_model(slot.live))
+        return pb.PromoteModelResponse(model=replies.model(slot.live))
 
     @unary(Role.ADMIN)
     async def RollBackModel(
         self, request: pb.RollBackModelRequest, caller: Caller
     ) -> pb.RollBackModelResponse:
-        slot = await asyncio.to_thread(
+        slot = await self._database.changing(
             self._rollout.roll_back, request.name, caller.name, request.request_id
         )
-        return pb.RollBackModelResponse(model=_model(slot.live))
+        return pb.RollBackModelResponse(model=replies.model(slot.live))
 
     def _versions(self, name: str, before: str) -> Iterator[tuple[pb.ModelVersion, str]]:
         tallies = deployments.tallies(self._database)
@@ -94,23 +94,3 @@ class ModelServicer(Servicer):
                 shadow_report=pb.ShadowReport(**tally._asdict()) if tally else None,
             )
             yield message, str(stored.create_time)
-
-
-def _model(model: AnyModel) -> pb.Model:
-    schema, sweep = model.schema, model.bundle.manifest.sweep
-    online = model.online_thresholds if isinstance(model, GraphModel) else None
-    return pb.Model(
-        name=model.name,
-        version=model.bundle.version,
-        schema_id=schema.id,
-        features=[pb.Feature(name=item.name, fill=item.fill) for item in schema.features],
-        thresholds=decision_pb2.Thresholds(**vars(model.thresholds)),
-        online_thresholds=decision_pb2.Thresholds(**vars(online)) if online else None,
-        eps_max=sweep.eps_max,
-        sweep_steps=sweep.steps,
-        engine=model.runtime,
-        device=model.device,
-        model_card=model.bundle.files[CARD].decode(),
-        id_column=schema.id_column,
-        unused_columns=schema.unused_columns,
-    )

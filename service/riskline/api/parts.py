@@ -1,18 +1,26 @@
 """The running parts that gRPC and the console share."""
 
+import time
 from contextlib import AsyncExitStack
 from typing import NamedTuple
+
+from prometheus_client.core import GaugeMetricFamily
 
 from riskline.access.keyring import Keyring
 from riskline.api.settings import Settings
 from riskline.bundle import folder
+from riskline.domain.cases import SECOND
 from riskline.engines.threads import usable_cpus
 from riskline.models.opener import Opener
 from riskline.models.registry import Registry
 from riskline.review import overview
 from riskline.review.desk import ReviewDesk
+from riskline.routing.policy import parse
+from riskline.scoring.rechecks import Rechecks
 from riskline.scoring.scorer import Scorer
 from riskline.store.backends.database import Database
+from riskline.store.ledger import policies, taints
+from riskline.store.log import earlier
 from riskline.telemetry.metrics import Metrics
 
 
@@ -23,12 +31,15 @@ class Parts(NamedTuple):
     registry: Registry
     scorer: Scorer
     desk: ReviewDesk
+    rechecks: Rechecks
 
     @classmethod
     def assemble(cls, settings: Settings, stack: AsyncExitStack, *, loopback: bool) -> "Parts":
         bundles = [folder.load(path) for path in settings.models]
         database, metrics = Database(settings.database), Metrics()
         stack.callback(database.close)
+        # A small database is sealed whole before it serves. Upkeep seals the rest of a large one.
+        database.write(earlier.seal_step)
         # One core of each worker's share is for gRPC and the store.
         threads = max(usable_cpus() // settings.workers - 1, 1)
         opener = Opener(settings.engine, settings.device, threads, tuple(settings.thresholds))
@@ -38,7 +49,32 @@ class Parts(NamedTuple):
         may_be_open = (loopback or settings.insecure) and not settings.review.four_eyes
         keyring = Keyring(database, open_without_keys=may_be_open)
         desk = ReviewDesk(database, settings.review)
-        return cls(database, keyring, metrics, registry, scorer, desk)
+        rechecks = Rechecks(database, settings.review, metrics)
+        return cls(database, keyring, metrics, registry, scorer, desk, rechecks)
 
     def overview(self) -> dict[str, overview.Overview]:
         return overview.by_model(self.database, list(self.registry.slots))
+
+    def gauges(self) -> list[GaugeMetricFamily]:
+        """The lists and the policy, as the store has them."""
+        with self.database.read() as connection:
+            lists, pending = policies.every_list(connection), taints.pending(connection)
+            version = policies.versions(connection).policy
+            rules = len(parse(policies.text_of(connection, version)).rules)
+        labels = ["list", "kind"]
+        sizes = GaugeMetricFamily("riskline_list_addresses", "Entries of a list.", labels=labels)
+        ages = GaugeMetricFamily(
+            "riskline_list_age_seconds", "Since its last update.", labels=labels
+        )
+        for name, own in lists.items():
+            sizes.add_metric([name, own.kind.lower()], own.size)
+            if own.imported:
+                ages.add_metric([name, own.kind.lower()], time.time() - own.update_time / SECOND)
+        return [
+            *(sizes, ages),
+            GaugeMetricFamily("riskline_policy_version", "0 until one is applied.", version),
+            GaugeMetricFamily("riskline_policy_rules", "Rules in force.", rules),
+            GaugeMetricFamily(
+                "riskline_exposure_pending_addresses", "Yet to work through.", pending
+            ),
+        ]

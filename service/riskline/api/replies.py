@@ -1,59 +1,118 @@
 """Turns records into protobuf messages."""
 
 import functools
-from collections.abc import Sequence
+import struct
 from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from riskline.bundle.folder import CARD
 from riskline.domain import ids
+from riskline.domain.batches import Decisions, Details, code_of, route_and_causes
 from riskline.domain.cases import Case, Event
-from riskline.domain.decisions import Cause, Decision, Inputs, Provenance, Route
-from riskline.v1 import case_pb2, decision_pb2
+from riskline.domain.decisions import Decision, Exposure, Inputs, Provenance, Versions
+from riskline.domain.messages import transfer_message
+from riskline.domain.policy import AddressList, Listing, ListKind
+from riskline.models.model import Model
+from riskline.routing.changes import ListChange
+from riskline.store.log import cursors
+from riskline.v1 import case_pb2, decision_pb2, ledger_pb2, models_pb2, policy_pb2, transfer_pb2
 
-_ROUTES = {route: decision_pb2.Route.Value(f"ROUTE_{route}") for route in Route}
-_CAUSES = {cause: decision_pb2.Cause.Value(f"CAUSE_{cause}") for cause in Cause}
+_LIST_KINDS = {kind: policy_pb2.ListKind.Value(f"LIST_KIND_{kind}") for kind in ListKind}
+_NUMBERS = struct.Struct("<BdBdBdBd").pack
 
 
-def add_decisions(field: Any, of_one_call: Sequence[Decision]) -> None:
+def add_decisions(field: Any, made: Decisions) -> None:
     """Fills a repeated field in place, which spares a copy of every message."""
-    shared, add = _shared_fields(of_one_call[0]), field.add
-    for decision in of_one_call:
-        _fill(add(), shared, decision)
+    shared, add = _shared_fields(made.stamp.moment, made.provenance, made.versions), field.add
+    prefix, details, case_ids = made.stamp.prefix, made.details, made.case_ids
+    rows = zip(
+        made.transaction_ids, made.subject_ids, made.numbers.tolist(), made.codes, strict=True
+    )
+    for row, (name, subject, numbers, code) in enumerate(rows):
+        message = add()
+        message.MergeFromString(shared + _route_fields(code) + _NUMBERS(*_tagged(*numbers)))
+        message.id, message.transaction_id = f"{prefix}{row:05x}", name
+        if subject:
+            message.subject_id = subject
+        if row in case_ids:
+            message.case_id = case_ids[row]
+        if row in details:
+            _add_details(message, details[row])
 
 
-def _fill(message: decision_pb2.Decision, shared: bytes, decision: Decision) -> None:
-    score = decision.score
-    message.MergeFromString(shared)
-    message.id = decision.id
-    message.transaction_id = decision.transaction_id
-    message.illicit_probability = score.illicit_probability
-    message.unperturbed_probability = score.unperturbed_probability
-    message.mutual_information = score.mutual_information
-    message.mutual_information_percentile = score.mutual_information_percentile
-    message.route = _ROUTES[score.route]
-    if decision.subject_id:
-        message.subject_id = decision.subject_id
-    if decision.case_id:
-        message.case_id = decision.case_id
-    for cause in score.causes:
-        message.causes.append(_CAUSES[cause])
-    if score.sweep:
-        message.sweep.extend(score.sweep)
+def decision(record: Decision) -> decision_pb2.Decision:
+    score = record.score
+    message = decision_pb2.Decision(
+        id=record.id,
+        transaction_id=record.transaction_id,
+        subject_id=record.subject_id,
+        case_id=record.case_id or "",
+    )
+    shared = _shared_fields(record.create_time, record.provenance, record.versions)
+    message.MergeFromString(shared + _route_fields(code_of(score)) + _NUMBERS(*_tagged(*score[:4])))
+    found = record.lineage, record.screening, record.grounds, score.reasons, score.sweep
+    _add_details(message, Details(None, None, (), False, *found))
+    return message
+
+
+def screened(made: Decisions, with_features: bool) -> ledger_pb2.ScoreTransfersResponse:
+    response = ledger_pb2.ScoreTransfersResponse()
+    add_decisions(response.decisions, made)
+    if with_features:
+        response.packed_features.extend(row.tobytes() for row in made.features.astype("<f4"))
+    return response
+
+
+def _add_details(message: decision_pb2.Decision, details: Details) -> None:
+    if details.sweep:
+        message.sweep.extend(details.sweep)
         add = message.reasons.add
-        for name, push, value, low, high in score.reasons:
+        for name, push, value, low, high in details.reasons:
             add(feature=name, contribution=push, value=value, typical_low=low, typical_high=high)
-    if lineage := decision.lineage:
+    if lineage := details.lineage:
         message.lineage.mode = decision_pb2.GraphMode.Value(f"GRAPH_MODE_{lineage.mode}")
         message.lineage.unknown_parent_ids.extend(lineage.unknown_parent_ids)
         message.lineage.cone_capped = lineage.cone_capped
         message.lineage.cited_decision_ids.extend(lineage.cited_decision_ids)
+    if (grounds := details.grounds) and (grounds.rule or grounds.list_name):
+        message.routing.rule, message.routing.list = grounds.rule, grounds.deciding_list
+    if known := details.screening:
+        own = message.screening
+        own.address, own.history_length = known.address, known.history_length
+        own.exposure.CopyFrom(exposure(known.exposure))
+        if known.transfer:
+            own.transfer.CopyFrom(transfer_message(known.transfer))
+            own.transfer.direction = transfer_pb2.Direction.Value(f"DIRECTION_{known.direction}")
 
 
-def decision(record: Decision) -> decision_pb2.Decision:
-    message = decision_pb2.Decision()
-    _fill(message, _shared_fields(record), record)
-    return message
+def exposure(record: Exposure) -> transfer_pb2.Exposure:
+    share, path, hops, catching_up = record
+    return transfer_pb2.Exposure(
+        share=share, path=map(transfer_message, path), hops=hops, catching_up=catching_up
+    )
+
+
+def listing(record: Listing) -> policy_pb2.Listing:
+    return policy_pb2.Listing(list=record.list, kind=_LIST_KINDS[record.kind], reason=record.reason)
+
+
+def address_list(record: AddressList) -> policy_pb2.AddressList:
+    return policy_pb2.AddressList(
+        name=record.name,
+        kind=_LIST_KINDS[record.kind],
+        version=record.version,
+        size=record.size,
+        update_time=timestamp(record.update_time),
+        imported=record.imported,
+    )
+
+
+def list_change(record: ListChange) -> policy_pb2.ListChange:
+    own, added, removed, conflicts = record
+    return policy_pb2.ListChange(
+        list=address_list(own), added=added, removed=removed, conflicts=conflicts
+    )
 
 
 def transaction(inputs: Inputs) -> decision_pb2.Transaction:
@@ -65,6 +124,7 @@ def transaction(inputs: Inputs) -> decision_pb2.Transaction:
         event_time=timestamp(stored.event_time),
         attributes=stored.attributes,
         parent_ids=stored.parent_ids,
+        request_review=stored.request_review,
     )
 
 
@@ -103,28 +163,63 @@ def event(record: Event) -> case_pb2.Event:
         decision_id=record.decision_id,
         verdict=case_pb2.Verdict.Value(f"VERDICT_{record.verdict or 'UNSPECIFIED'}"),
         note=record.note,
-        cursor=f"{record.id}-{record.create_time:x}",
+        cursor=cursors.of(record),
         case_id=record.case_id,
         transaction_id=record.transaction_id,
         model=record.model,
     )
 
 
-def _shared_fields(decision: Decision) -> bytes:
+def model(model: Model) -> models_pb2.Model:
+    schema, sweep = model.schema, model.bundle.manifest.sweep
+    online = model.online_thresholds
+    return models_pb2.Model(
+        name=model.name,
+        version=model.bundle.version,
+        schema_id=schema.id,
+        features=[models_pb2.Feature(name=item.name, fill=item.fill) for item in schema.features],
+        thresholds=decision_pb2.Thresholds(**vars(model.thresholds)),
+        online_thresholds=decision_pb2.Thresholds(**vars(online)) if online else None,
+        eps_max=sweep.eps_max,
+        sweep_steps=sweep.steps,
+        engine=model.runtime,
+        device=model.device,
+        model_card=model.bundle.files[CARD].decode(),
+        id_column=schema.id_column,
+        unused_columns=schema.unused_columns,
+    )
+
+
+def _shared_fields(moment: int, provenance: Provenance, versions: Versions) -> bytes:
     """What all the decisions of one call have in common, encoded once."""
     message = decision_pb2.Decision()
-    seconds, microseconds = divmod(decision.create_time, 10**6)
-    message.create_time.seconds, message.create_time.nanos = seconds, microseconds * 1000
-    return _provenance_fields(decision.provenance) + message.SerializeToString()
+    time = message.create_time
+    time.seconds, time.nanos = moment // 10**6, moment % 10**6 * 1000
+    return _provenance_fields(provenance, versions) + message.SerializeToString()
 
 
 @functools.lru_cache(maxsize=32)
-def _provenance_fields(provenance: Provenance) -> bytes:
+def _provenance_fields(provenance: Provenance, versions: Versions) -> bytes:
+    routing = decision_pb2.Routing(policy_version=versions.policy, lists_version=versions.lists)
     return decision_pb2.Decision(
         model=provenance.model,
         model_version=provenance.model_version,
         thresholds=decision_pb2.Thresholds(**vars(provenance.thresholds)),
+        routing=routing if any(versions) else None,
     ).SerializeToString()
+
+
+@functools.cache
+def _route_fields(code: int) -> bytes:
+    route, causes = route_and_causes(code)
+    named = [decision_pb2.Cause.Value(f"CAUSE_{cause}") for cause in causes]
+    taken = decision_pb2.Route.Value(f"ROUTE_{route}")
+    return decision_pb2.Decision(route=taken, causes=named).SerializeToString()
+
+
+def _tagged(*numbers: float) -> tuple[float, ...]:
+    """A score's four numbers, each after the tag of its field: 3 to 6, of type double."""
+    return 0x19, numbers[0], 0x21, numbers[1], 0x29, numbers[2], 0x31, numbers[3]
 
 
 def timestamp(moment: int | None) -> Timestamp | None:

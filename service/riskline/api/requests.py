@@ -1,57 +1,56 @@
 """Checks callers' messages and turns them into records."""
 
 import difflib
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any, TypeVar
 
 import numpy as np
-from google.protobuf.message import Message
+from msgspec.structs import replace
 
 from riskline.bundle.schema import Schema, unusable
-from riskline.domain import limits
-from riskline.domain.arrays import Float32s, Indices
-from riskline.domain.decisions import ScoreRequest, Transaction
+from riskline.domain import limits, totals
+from riskline.domain.arrays import Float32s
+from riskline.domain.batches import NO_DETAILS, Call, Details, Screened
 from riskline.domain.errors import InvalidInputError, quoted
-from riskline.v1 import decision_pb2, scoring_pb2
+from riskline.domain.messages import read_time, read_transfer
+from riskline.domain.policy import REASON_BYTES, listable
+from riskline.domain.transfers import Direction, Transfer, folded
+from riskline.models.slot import Slot
+from riskline.v1 import decision_pb2, ledger_pb2, policy_pb2, scoring_pb2, transfer_pb2
 
 ScoreMessage = scoring_pb2.ScoreRequest | scoring_pb2.ScoreStreamRequest
-
-# The years 1 to 9999, as google.protobuf.Timestamp defines.
-_SECONDS = range(-62_135_596_800, 253_402_300_800)
 
 _MOST_PARENTS = 10_000
 
 _Choice = TypeVar("_Choice", bound=Enum)
 
 
-def count_rows(message: ScoreMessage) -> int:
-    rows = len(message.transactions)
+def count_rows(field: str, rows: int) -> int:
     if rows == 0:
-        raise InvalidInputError("transactions is empty; send at least one")
+        raise InvalidInputError(f"{field} is empty; send at least one")
     if rows > limits.ROWS_PER_CALL:
         raise InvalidInputError(
-            f"transactions has {rows:,} rows; the limit is {limits.ROWS_PER_CALL:,} a call"
+            f"{field} has {rows:,} rows; the limit is {limits.ROWS_PER_CALL:,} a call"
         )
     return rows
 
 
-def read_score_request(message: ScoreMessage, schema: Schema, *, graph: bool) -> ScoreRequest:
-    request = _read(message, "transactions", schema)
-    if graph:
-        _rows_by_id(request.transactions, "transactions")
+def read_score_call(message: ScoreMessage, slot: Slot) -> Call:
+    call = _read(message, "transactions", slot)
+    if slot.is_graph:
+        _rows_by_id(call.transaction_ids, "transactions")
     else:
-        _refuse_parents(request, "transactions", "this model scores tables; use a graph model")
-    return request
+        _refuse_parents(call, "transactions", "this model scores tables; use a graph model")
+    return call
 
 
-def read_graph_request(message: scoring_pb2.ScoreGraphRequest, schema: Schema) -> ScoreRequest:
-    request = _read(message, "nodes", schema)
-    _refuse_parents(request, "nodes", "a whole graph's links go in edges")
-    rows = _rows_by_id(request.transactions, "nodes")
+def read_graph_call(message: scoring_pb2.ScoreGraphRequest, slot: Slot) -> Call:
+    call = _read(message, "nodes", slot)
+    _refuse_parents(call, "nodes", "a whole graph's links go in edges")
+    rows = _rows_by_id(call.transaction_ids, "nodes")
     ends = [rows.get(end, -1) for edge in message.edges for end in (edge.source_id, edge.target_id)]
-    edges: Indices = np.array(ends, np.intp).reshape(-1, 2)
     if -1 in ends:
         index, end = divmod(ends.index(-1), 2)
         field = ("source_id", "target_id")[end]
@@ -59,29 +58,103 @@ def read_graph_request(message: scoring_pb2.ScoreGraphRequest, schema: Schema) -
             f"edges[{index}]: {field} {quoted(getattr(message.edges[index], field))} is not among "
             "the nodes; add that node or remove this edge"
         )
-    nodes = request.transactions
-    parents: list[list[str]] = [[] for _ in nodes]
+    parents = defaultdict[int, list[str]](list)
     for source, target in zip(ends[::2], ends[1::2], strict=True):
-        parents[target].append(nodes[source].id)
-    linked = [Transaction(*node[:4], tuple(own)) for node, own in zip(nodes, parents, strict=True)]
-    return replace(request, transactions=linked, edges=edges)
+        parents[target].append(call.transaction_ids[source])
+    for row, own in parents.items():
+        call.details[row] = replace(call.details.get(row, NO_DETAILS), parent_ids=tuple(own))
+    call.edges = np.array(ends, np.intp).reshape(-1, 2)
+    return call
 
 
-def _read(
-    message: ScoreMessage | scoring_pb2.ScoreGraphRequest, field: str, schema: Schema
-) -> ScoreRequest:
-    request_id = limits.check_text("request_id", message.request_id)
+def read_transfers(messages: Iterable[transfer_pb2.Transfer]) -> list[Transfer]:
+    transfers = []
+    for index, item in enumerate(messages):
+        try:
+            transfers.append(read_transfer(item))
+        except InvalidInputError as error:
+            raise _at("transfers", index, item.hash, str(error), "hash") from None
+    return transfers
+
+
+def read_transfers_call(message: ledger_pb2.ScoreTransfersRequest, slot: Slot) -> Call:
+    if slot.is_graph or not totals.LABELS.keys() >= set(slot.schema.names):
+        unknown = [quoted(name) for name in slot.schema.names if name not in totals.LABELS]
+        raise InvalidInputError(
+            f"model {slot.name} takes {unknown[0] if unknown else 'a graph'}, which the ledger "
+            "does not give; use a model of an address's totals"
+        )
+    rows, names, subjects, details = [], [], [], {}
+    for index, transfer in enumerate(read_transfers(message.transfers)):
+        item = message.transfers[index]
+        try:
+            direction = read_choice(item, "direction", Direction) or Direction.DEPOSIT
+            if not (address := transfer.screened_address(direction)):
+                raise InvalidInputError("recipient is empty; a withdrawal needs one")
+            subjects.append(limits.check_text("subject_id", item.subject_id) or address)
+            attributes = _attributes(item.attributes) if item.attributes else None
+        except InvalidInputError as error:
+            raise _at("transfers", index, item.hash, str(error), "hash") from None
+        rows.append(Screened(address, transfer, direction))
+        names.append(transfer.id)
+        details[index] = Details(transfer.time, attributes, request_review=item.request_review)
+    for index, text in enumerate(message.addresses):
+        address = folded(limits.check_text(f"addresses[{index}]", text.strip(), required=True))
+        rows.append(Screened(address))
+        names.append(address)
+        subjects.append(address)
+    request_id, none = limits.check_text("request_id", message.request_id), np.empty((0, 0), "f4")
+    return Call(request_id, slot.name, names, subjects, none, details, message.explain, None, rows)
+
+
+def read_import(message: policy_pb2.ImportListRequest) -> dict[str, str]:
+    if not message.entries and not message.allow_empty:
+        raise InvalidInputError(
+            "the import has no addresses, and would empty the list; to mean that, ask with "
+            "--allow-empty (allow_empty in a call)"
+        )
+    return read_entries("entries", message.entries)
+
+
+def read_entries(field: str, entries: Iterable[policy_pb2.ListEntry]) -> dict[str, str]:
+    """Each address's reason."""
+    found: dict[str, str] = {}
+    for index, entry in enumerate(entries):
+        try:
+            address, reason = listable(entry.address), entry.reason
+            if reason or address not in found:
+                found[address] = reason and limits.check_text("reason", reason, REASON_BYTES)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{field}[{index}]: {error}") from None
+    return found
+
+
+def _read(message: ScoreMessage | scoring_pb2.ScoreGraphRequest, field: str, slot: Slot) -> Call:
+    request_id, schema = limits.check_text("request_id", message.request_id), slot.schema
     items, schema_id = getattr(message, field), message.schema_id
     if schema_id and schema_id != schema.id:
         raise InvalidInputError(
             f"schema_id {quoted(schema_id)} is not the model's ({schema.id}); "
             "take the feature order from GetModel"
         )
-    transactions, rows = [], []
+    names, subjects, rows, details = [], [], [], {}
+    packed_size = 4 * len(schema.names) if schema_id else -1
     for index, item in enumerate(items):
         try:
-            transactions.append(_transaction(item))
-            rows.append(_features(item, schema, schema_id))
+            names.append(limits.check_text("id", item.id, required=True))
+            subjects.append(
+                (subject := item.subject_id) and limits.check_text("subject_id", subject)
+            )
+            if (
+                item.attributes
+                or item.parent_ids
+                or item.request_review
+                or item.HasField("event_time")
+            ):
+                details[index] = _details(item)
+            if len(packed := item.packed_features) != packed_size or item.features:
+                packed = _features(item, schema, schema_id)
+            rows.append(packed)
         except InvalidInputError as error:
             raise _at(field, index, item.id, str(error)) from None
     features: Float32s = np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), -1)
@@ -91,30 +164,21 @@ def _read(
         item, name = items[index], schema.names[column]
         value = item.features.get(name, float(features[index, column]))
         raise _at(field, index, item.id, f"feature {quoted(name)} {unusable(value)}")
-    return ScoreRequest(request_id, transactions, features, message.explain)
+    return Call(request_id, slot.name, names, subjects, features, details, message.explain)
 
 
-def _rows_by_id(transactions: list[Transaction], field: str) -> dict[str, int]:
+def _rows_by_id(transaction_ids: list[str], field: str) -> dict[str, int]:
     rows: dict[str, int] = {}
-    for row, item in enumerate(transactions):
-        if (first := rows.setdefault(item.id, row)) != row:
-            raise _at(field, row, item.id, f"{field}[{first}] has this id too; list a node once")
+    for row, name in enumerate(transaction_ids):
+        if (first := rows.setdefault(name, row)) != row:
+            raise _at(field, row, name, f"{field}[{first}] has this id too; list a node once")
     return rows
 
 
-def _refuse_parents(request: ScoreRequest, field: str, reason: str) -> None:
-    for row, item in enumerate(request.transactions):
-        if item.parent_ids:
-            raise _at(field, row, item.id, f"it has parent_ids, but {reason}")
-
-
-def read_time(message: Message, field: str) -> int | None:
-    if not message.HasField(field):
-        return None
-    stamp = getattr(message, field)
-    if stamp.seconds not in _SECONDS or not 0 <= stamp.nanos < 10**9:
-        raise InvalidInputError(f"{field} is not a time in the years 1 to 9999")
-    return int(stamp.seconds * 10**6 + stamp.nanos // 1000)
+def _refuse_parents(call: Call, field: str, reason: str) -> None:
+    for row, own in call.details.items():
+        if own.parent_ids:
+            raise _at(field, row, call.transaction_ids[row], f"it has parent_ids, but {reason}")
 
 
 def read_choice(message: Any, field: str, choices: type[_Choice]) -> _Choice | None:
@@ -127,14 +191,12 @@ def read_choice(message: Any, field: str, choices: type[_Choice]) -> _Choice | N
     return choices[values[number].name.removeprefix(prefix)] if number else None
 
 
-def _transaction(item: decision_pb2.Transaction) -> Transaction:
-    subject_id, attributes, parents = item.subject_id, item.attributes, item.parent_ids
-    return Transaction(
-        limits.check_text("id", item.id, required=True),
-        subject_id and limits.check_text("subject_id", subject_id),
+def _details(item: decision_pb2.Transaction) -> Details:
+    return Details(
         read_time(item, "event_time"),
-        _attributes(attributes) if attributes else None,
-        _parent_ids(parents) if parents else (),
+        _attributes(item.attributes) if item.attributes else None,
+        _parent_ids(item.parent_ids),
+        item.request_review,
     )
 
 
@@ -194,5 +256,5 @@ def _wrong_names(named: Mapping[str, float], names: tuple[str, ...]) -> InvalidI
     )
 
 
-def _at(field: str, index: int, transaction_id: str, problem: str) -> InvalidInputError:
-    return InvalidInputError(f"{field}[{index}] (id {quoted(transaction_id)}): {problem}")
+def _at(field: str, index: int, name: str, problem: str, key: str = "id") -> InvalidInputError:
+    return InvalidInputError(f"{field}[{index}] ({key} {quoted(name)}): {problem}")

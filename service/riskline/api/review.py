@@ -1,6 +1,7 @@
 """ReviewService."""
 
 import asyncio
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,13 +11,13 @@ from riskline.api.grpc.streams import OrderedStreams
 from riskline.api.paging import read_page
 from riskline.api.parts import Parts
 from riskline.api.requests import read_choice
-from riskline.api.watch import position_of, watch
+from riskline.api.watch import watch
 from riskline.domain import limits
 from riskline.domain.cases import CaseFilter, CaseState, Command, Order, Priority, Verdict
-from riskline.domain.errors import ConflictError
 from riskline.domain.roles import Caller, Role
 from riskline.review import evidence, rules
 from riskline.review.overview import Rate
+from riskline.store.log.cursors import position_of
 from riskline.v1 import case_pb2
 from riskline.v1 import review_pb2 as pb
 
@@ -25,7 +26,9 @@ def _change(name: str, rule: rules.Rule, response: Any) -> Any:
     """The RPC that applies one rule to one case."""
 
     async def handler(servicer: "ReviewServicer", request: Any, caller: Caller) -> Any:
-        case = await asyncio.to_thread(servicer._desk.apply, rule, _command(request, caller))
+        case = await servicer._desk.database.changing(
+            servicer._desk.apply, rule, _command(request, caller)
+        )
         return response(case=replies.case(case))
 
     handler.__name__ = name
@@ -54,9 +57,9 @@ class ReviewServicer(Servicer):
             priority=read_choice(request, "priority", Priority),
         )
         case = await (
-            asyncio.to_thread(self._desk.apply, rules.claim, command)
+            self._desk.database.changing(self._desk.apply, rules.claim, command)
             if request.id
-            else asyncio.to_thread(self._desk.claim_next, wanted, command)
+            else self._desk.database.changing(self._desk.claim_next, wanted, command)
         )
         return pb.ClaimCaseResponse(case=replies.case(case) if case else None)
 
@@ -92,13 +95,14 @@ class ReviewServicer(Servicer):
 
     @unary(Role.REVIEWER)
     async def ExportCase(self, request: pb.ExportCaseRequest, _: Caller) -> pb.ExportCaseResponse:
-        content = await asyncio.to_thread(evidence.export, self._parts.database, request.id)
-        if len(content) >= limits.MESSAGE_BYTES - 16:
-            raise ConflictError(
-                f"the evidence passes the limit of {limits.MESSAGE_BYTES >> 20} MiB; "
-                "download it from the console"
-            )
-        return pb.ExportCaseResponse(evidence=content)
+        def export() -> pb.ExportCaseResponse:
+            # On disk until it is known to fit.
+            with tempfile.TemporaryFile() as file:
+                evidence.export(self._parts.database, request.id, file, limits.MESSAGE_BYTES - 16)
+                file.seek(0)
+                return pb.ExportCaseResponse(evidence=file.read())
+
+        return await asyncio.to_thread(export)
 
     @streaming(Role.SCORER, Role.REVIEWER)
     async def WatchEvents(self, request: pb.WatchEventsRequest, context: Context) -> None:

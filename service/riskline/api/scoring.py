@@ -1,7 +1,8 @@
 """ScoringService."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import TypeVar
 
 import grpc
 
@@ -11,14 +12,29 @@ from riskline.api.grpc.streams import OrderedStreams
 from riskline.api.paging import read_page
 from riskline.api.parts import Parts
 from riskline.domain import limits
-from riskline.domain.decisions import Decision, Route
+from riskline.domain.batches import Call
+from riskline.domain.decisions import Route
 from riskline.domain.errors import InvalidInputError
+from riskline.domain.messages import read_time
 from riskline.domain.roles import Caller, Role
 from riskline.models import replay
 from riskline.scoring.admission import Admission
 from riskline.store.log import decisions
+from riskline.telemetry import traces
 from riskline.v1 import decision_pb2
 from riskline.v1 import scoring_pb2 as pb
+
+_MOST_ROWS_ON_THE_LOOP = 1024
+
+_Result = TypeVar("_Result")
+_Response = TypeVar("_Response", pb.ScoreResponse, pb.ScoreStreamResponse, pb.ScoreGraphResponse)
+
+
+async def off_the_loop(rows: int, function: Callable[..., _Result], *arguments: object) -> _Result:
+    """A large call takes long to read and to answer, which other calls must not wait for."""
+    if rows > _MOST_ROWS_ON_THE_LOOP:
+        return await asyncio.to_thread(function, *arguments)
+    return function(*arguments)
 
 
 class ScoringServicer(Servicer):
@@ -34,9 +50,7 @@ class ScoringServicer(Servicer):
 
     @unary(Role.SCORER)
     async def Score(self, request: pb.ScoreRequest, _: Caller) -> pb.ScoreResponse:
-        response = pb.ScoreResponse()
-        replies.add_decisions(response.decisions, await self._score(request))
-        return response
+        return await self._score(request, pb.ScoreResponse())
 
     @streaming(Role.SCORER)
     async def ScoreStream(
@@ -59,13 +73,10 @@ class ScoringServicer(Servicer):
                 f"model {slot.name} scores tables and takes no graph; use Score or a graph model"
             )
         limits.check_graph(len(request.nodes), len(request.edges))
-        response = pb.ScoreGraphResponse()
+        rows = len(request.nodes) + len(request.edges)
         with self._admission.admit(len(request.nodes), request.ByteSize()):
-            # A large graph takes seconds to read and to write, which other calls must not wait for.
-            graph = await asyncio.to_thread(requests.read_graph_request, request, slot.schema)
-            made = await self._scorer.score(slot, graph)
-            await asyncio.to_thread(replies.add_decisions, response.decisions, made)
-        return response
+            call = await off_the_loop(rows, requests.read_graph_call, request, slot)
+            return await self._decide(call, pb.ScoreGraphResponse())
 
     @unary(Role.SCORER, Role.REVIEWER)
     async def GetDecision(
@@ -86,8 +97,8 @@ class ScoringServicer(Servicer):
             limits.check_text("transaction_id", request.transaction_id),
             limits.check_text("subject_id", request.subject_id),
             requests.read_choice(request, "route", Route),
-            requests.read_time(request, "start_time"),
-            requests.read_time(request, "end_time"),
+            read_time(request, "start_time"),
+            read_time(request, "end_time"),
         )
 
         def fetch(last_id: str, limit: int) -> Iterator[tuple[decision_pb2.Decision, str]]:
@@ -103,18 +114,27 @@ class ScoringServicer(Servicer):
     ) -> pb.ReplayDecisionResponse:
         decision_id = limits.check_text("id", request.id, required=True)
         async with self._one_replay:
-            stored, score = await asyncio.to_thread(self._replayer.replay, decision_id)
+            stored, replayed = await asyncio.to_thread(self._replayer.replay, decision_id)
         return pb.ReplayDecisionResponse(
-            matches=replay.matches(stored, score),
+            matches=replay.matches(stored, replayed),
             stored=replies.decision(stored),
-            replayed=replies.decision(stored._replace(score=score)),
+            replayed=replies.decision(replayed),
         )
 
-    async def _score(self, message: requests.ScoreMessage) -> list[Decision]:
+    async def _score(self, message: requests.ScoreMessage, response: _Response) -> _Response:
         slot = self._registry.slot(message.model)
-        with self._admission.admit(requests.count_rows(message), message.ByteSize()):
-            request = requests.read_score_request(message, slot.schema, graph=slot.is_graph)
-            return await self._scorer.score(slot, request)
+        rows = requests.count_rows("transactions", len(message.transactions))
+        with self._admission.admit(rows, message.ByteSize()):
+            # Messages of one stream reach a graph model in their order, parents first.
+            size = 0 if slot.is_graph else rows
+            call = await off_the_loop(size, requests.read_score_call, message, slot)
+            return await self._decide(call, response)
+
+    async def _decide(self, call: Call, response: _Response) -> _Response:
+        made = await self._scorer.score(call)
+        traces.stages(call.stages)
+        await off_the_loop(len(made), replies.add_decisions, response.decisions, made)
+        return response
 
     async def _answer(
         self, message: pb.ScoreStreamRequest, caller: Caller
@@ -122,7 +142,7 @@ class ScoringServicer(Servicer):
         response = pb.ScoreStreamResponse(request_id=message.request_id[: limits.ID_BYTES])
         code = grpc.StatusCode.OK
         try:
-            replies.add_decisions(response.decisions, await self._score(message))
+            await self._score(message, response)
         except Exception as error:
             code, response.status.message = describe(error, message)
         response.status.code = code.value[0]

@@ -4,8 +4,10 @@ from riskline.api.calls import Gate, Servicer
 from riskline.api.grpc.streams import OrderedStreams
 from riskline.api.models import ModelServicer
 from riskline.api.parts import Parts
+from riskline.api.policy import PolicyServicer
 from riskline.api.review import ReviewServicer
 from riskline.api.scoring import ScoringServicer
+from riskline.api.transfers import TransferServicer
 from riskline.scoring.admission import Admission
 
 
@@ -17,4 +19,6 @@ def services(
         "riskline.v1.ScoringService": ScoringServicer(gate, parts, admission, streams),
         "riskline.v1.ReviewService": ReviewServicer(gate, parts, streams),
         "riskline.v1.ModelService": ModelServicer(gate, parts),
+        "riskline.v1.TransferService": TransferServicer(gate, parts, admission),
+        "riskline.v1.PolicyService": PolicyServicer(gate, parts),
     }

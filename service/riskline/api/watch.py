@@ -9,7 +9,6 @@ from riskline.domain.errors import UnavailableError
 from riskline.domain.roles import Caller, Role
 from riskline.store.backends.database import Database
 from riskline.store.log import events
-from riskline.store.log.cursors import position_of as position_of
 
 # Other replicas write too, so the store is the only place to learn of an event.
 _POLL_SECONDS = 0.1

@@ -9,7 +9,8 @@ from riskline.cli.results import Result, describe
 from riskline.client import Client, Transaction, pack
 from riskline.domain.arrays import Float32s, Indices
 from riskline.engines.base import Device, Runtime
-from riskline.models.graph_model import GraphModel, open_model
+from riskline.models.opener import open_model
+from riskline.scoring.local import score_rows
 
 # Each row's customer, and its time in microseconds.
 Contexts = Iterator[tuple[str, int | None]]
@@ -21,7 +22,7 @@ class Local:
     def __init__(self, bundle: Path, runtime: Runtime, device: Device) -> None:
         self._model = open_model(folder.load(bundle), runtime, device)
         self.name, self.schema = self._model.name, self._model.schema
-        self.is_graph = isinstance(self._model, GraphModel)
+        self.is_graph = self._model.hops is not None
 
     def score(
         self,
@@ -32,11 +33,7 @@ class Local:
         *,
         explain: bool,
     ) -> Iterator[Result]:
-        if isinstance(self._model, GraphModel):
-            assert edges is not None
-            scores = self._model.score_graph(features, edges, explain=explain)
-        else:
-            scores = self._model.score(features, explain=explain)
+        scores = score_rows(self._model, features, edges, explain=explain)
         return (
             Result(
                 score.illicit_probability,

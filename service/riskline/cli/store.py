@@ -1,6 +1,7 @@
 """riskline store"""
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +10,11 @@ import typer
 from riskline.cli import terminal
 from riskline.cli.options import DEFAULT_DATABASE, DatabaseOption
 from riskline.cli.remote import login_name
+from riskline.domain.errors import TamperedError
 
-app = typer.Typer(no_args_is_help=True, help="Prune and back up the database, while it serves.")
+app = typer.Typer(
+    no_args_is_help=True, help="Verify, prune and back up the database, while it serves."
+)
 
 
 @app.command()
@@ -34,6 +38,54 @@ def backup(file: Path, database: DatabaseOption = DEFAULT_DATABASE) -> None:
     """Write a consistent copy: a SQLite file, or an archive for pg_restore."""
     from riskline.store.backends.database import Database
 
-    with closing(Database(database, create=False)) as store:
+    # As it is, so that a copy from before an upgrade can serve a rollback.
+    with closing(Database(database, create=False, upgrade=False)) as store:
         store.back_up(file)
     print(f"Wrote {file}.")
+
+
+@app.command()
+def verify(
+    database: DatabaseOption = DEFAULT_DATABASE,
+    checkpoint: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Check the checkpoints in it, and then add today's."),
+    ] = None,
+) -> None:
+    """Check the log against its hash chain, and each case against its events."""
+    from riskline.store import bundles
+    from riskline.store.backends.database import Database
+    from riskline.store.cases import agreement
+    from riskline.store.log import checkpoints, proof
+
+    kept = checkpoints.read(checkpoint) if checkpoint and checkpoint.exists() else []
+    with closing(Database(database, create=False, upgrade=False)) as store:
+        store.require_current()
+        try:
+            with store.read() as connection, terminal.progress() as advance:
+                end = proof.check_chain(connection, kept, partial(advance, "Checking the chain"))
+                advance("Checking the cases", 0)
+                cases, unsealed = agreement.check_cases(connection), proof.unsealed_rows(connection)
+            for version in bundles.damaged(store):
+                raise TamperedError(f"the stored model {version} does not match its hashes")
+        except TamperedError as error:
+            raise TamperedError(f"verification failed: {error}") from error
+    print(
+        f"Verified {end.position:,} links and {cases:,} cases. The chain ends at {end.hash.hex()}."
+    )
+    if unsealed:
+        print(f"{unsealed:,} rows from before the upgrade are not sealed yet; a server seals them.")
+    if kept:
+        print(f"Nothing up to position {max(kept).position:,} has changed since its checkpoint.")
+    else:
+        print("No earlier checkpoint was given, so a rewritten or cut-off chain would pass.")
+    if checkpoint and end not in kept:
+        try:
+            checkpoints.add(checkpoint, end)
+        except OSError:
+            # An auditor's copy is rightly read-only.
+            if not kept:
+                raise
+            print(f"{checkpoint} cannot be written, so no checkpoint was added.")
+        else:
+            print(f"Added a checkpoint to {checkpoint}. Keep it away from the database.")

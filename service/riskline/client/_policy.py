@@ -25,7 +25,7 @@ class PolicyCalls(Connection):
     ) -> pb.ListChange:
         """Replaces every entry of the list."""
         request = pb.ImportListRequest(
-            name=name, kind=kind, entries=_messages(entries), allow_empty=allow_empty
+            name=name, kind=kind, entries=entry_messages(entries), allow_empty=allow_empty
         )
         return self._call(self._policy.ImportList, request).change
 
@@ -37,7 +37,7 @@ class PolicyCalls(Connection):
         remove: Iterable[str] = (),
         kind: pb.ListKind.ValueType = pb.LIST_KIND_UNSPECIFIED,
     ) -> pb.ListChange:
-        request = pb.ChangeListRequest(name=name, kind=kind, add=_messages(add), remove=remove)
+        request = pb.ChangeListRequest(name=name, kind=kind, add=entry_messages(add), remove=remove)
         return self._call(self._policy.ChangeList, request).change
 
     def list_entries(self, name: str) -> Iterator[pb.ListEntry]:
@@ -45,6 +45,6 @@ class PolicyCalls(Connection):
             yield from page.entries
 
 
-def _messages(entries: Entries) -> Iterator[pb.ListEntry]:
+def entry_messages(entries: Entries) -> Iterator[pb.ListEntry]:
     reasons = entries if isinstance(entries, Mapping) else dict.fromkeys(entries, "")
     return (pb.ListEntry(address=address, reason=reason) for address, reason in reasons.items())

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import tempfile
 
 from starlette.responses import RedirectResponse, Response, StreamingResponse
 
@@ -86,8 +87,11 @@ class Pages:
     def evidence(self, visitor: Visitor) -> Response:
         case_id = visitor.request.path_params["case_id"]
         # The export comes first, so only an id of our own making reaches the header.
-        content = evidence.export(self._database, case_id)
-        return Response(content, 200, _download(f"case-{case_id}.json"), "application/json")
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        evidence.export(self._database, case_id, file)
+        file.seek(0)
+        pieces = iter(lambda: file.read(1 << 16), b"")
+        return StreamingResponse(pieces, 200, _download(f"case-{case_id}.json"), "application/json")
 
     def next_case(self, visitor: Visitor, previous: str = "") -> Response:
         view = queue_view.read_view(visitor.request.query_params)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from riskline.domain.decisions import Decision, Route
 
@@ -57,7 +57,6 @@ class EventKind(StrEnum):
     DECISIONS_PRUNED = "DECISIONS_PRUNED"
     LIST_CHANGED = "LIST_CHANGED"
     POLICY_APPLIED = "POLICY_APPLIED"
-    RECHECK_LIMITED = "RECHECK_LIMITED"
 
 
 @dataclass(frozen=True)
@@ -143,6 +142,8 @@ class Event(NamedTuple):
     verdict: Verdict | None = None
     # Its place in commit order, once it is stored.
     id: int = 0
+    # JSON values that only some kinds have.
+    details: dict[str, Any] | None = None
 
 
 def leaning(decision: Decision) -> Verdict:

@@ -1,4 +1,7 @@
-"""The nouns of scoring. Times are microseconds since the Unix epoch."""
+"""The nouns of scoring. Times are microseconds since the Unix epoch.
+
+The log stores some of these tuples by position, so a new field goes last and has a default.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +9,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from riskline.domain.arrays import Float32s, Indices
+from riskline.domain.arrays import Float32s
+from riskline.domain.policy import ListKind
+from riskline.domain.transfers import Direction, Transfer
 
 
 class Route(StrEnum):
@@ -20,6 +25,11 @@ class Cause(StrEnum):
     OUT_OF_RANGE = "OUT_OF_RANGE"
     BORDERLINE_PROBABILITY = "BORDERLINE_PROBABILITY"
     HIGH_PROBABILITY = "HIGH_PROBABILITY"
+    THIN_HISTORY = "THIN_HISTORY"
+    DENIED = "DENIED"
+    RULE = "RULE"
+    EXPOSURE = "EXPOSURE"
+    REQUESTED = "REQUESTED"
 
 
 class GraphMode(StrEnum):
@@ -51,16 +61,7 @@ class Transaction(NamedTuple):
     event_time: int | None = None
     attributes: dict[str, str] | None = None
     parent_ids: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class ScoreRequest:
-    request_id: str
-    transactions: list[Transaction]
-    features: Float32s
-    explain: bool = False
-    # Makes it a whole graph: (paying, spending) rows, which the `parent_ids` repeat by id.
-    edges: Indices | None = None
+    request_review: bool = False
 
 
 class Reason(NamedTuple):
@@ -105,6 +106,47 @@ class Lineage(NamedTuple):
     edges: Sequence[Sequence[int]] = ()
 
 
+class Exposure(NamedTuple):
+    share: float = 0.0
+    # From a denied address onward. A long one keeps its two ends.
+    path: tuple[Transfer, ...] = ()
+    hops: int = 0
+    catching_up: bool = False
+
+
+class Screening(NamedTuple):
+    """What the ledger knew of the address that was scored."""
+
+    address: str
+    # None for a decision on the address by itself.
+    transfer: Transfer | None
+    direction: Direction
+    history_length: int
+    exposure: Exposure
+
+
+class Grounds(NamedTuple):
+    """What had a say in a route beside the model."""
+
+    # What the model alone said, as a code of `domain.batches`.
+    model_code: int
+    rule: str = ""
+    # The deny or allow list that a party was on.
+    list_name: str = ""
+    list_kind: ListKind | None = None
+
+    @property
+    def deciding_list(self) -> str:
+        return "" if self.rule else self.list_name
+
+
+class Versions(NamedTuple):
+    """Of the policy and the lists in force. 0 is none."""
+
+    policy: int = 0
+    lists: int = 0
+
+
 class Decision(NamedTuple):
     id: str
     create_time: int
@@ -114,10 +156,21 @@ class Decision(NamedTuple):
     provenance: Provenance
     case_id: str | None
     lineage: Lineage | None = None
+    screening: Screening | None = None
+    grounds: Grounds | None = None
+    versions: Versions = Versions()
+
+
+class Stored(NamedTuple):
+    """A decision with what it was made from."""
+
+    decision: Decision
+    transaction: Transaction
+    features: Float32s
 
 
 class Inputs(NamedTuple):
-    """What a stored decision was made from."""
+    """The same for people, with the features by name."""
 
     transaction: Transaction
     features: dict[str, float]

@@ -42,6 +42,10 @@ class UnavailableError(RisklineError):
     """The service or its store cannot be reached; the call may be repeated."""
 
 
+class TamperedError(RisklineError):
+    """The log does not match its chain, or a case its events."""
+
+
 def quoted(text: str, limit: int = 80) -> str:
     """Users' text as it appears in a message: short, on one line, and inert in a terminal."""
     short = text if len(text) <= limit else text[:limit] + "..."

@@ -4,11 +4,13 @@ An id is a version 7 UUID: the time to the microsecond, 42 random bits, and a ro
 """
 
 import random
+import re
 import threading
 import time
 from typing import NamedTuple
 
 _ROW_DIGITS = 5
+_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 
 _lock = threading.Lock()
 _latest = 0
@@ -48,6 +50,14 @@ def first_at(moment: int) -> str:
 
 def prefix_of(decision_id: str) -> str:
     return decision_id[:-_ROW_DIGITS]
+
+
+def locate(decision_id: str) -> tuple[int, int] | None:
+    """An id's moment and row; None for text that is no id."""
+    if not _ID.fullmatch(decision_id):
+        return None
+    moment = int(decision_id[:8] + decision_id[9:13], 16) * 1000 + int(decision_id[15:18], 16) // 4
+    return moment, int(decision_id[-_ROW_DIGITS:], 16)
 
 
 def span(prefix: str) -> tuple[str, str]:

@@ -66,13 +66,20 @@ class Transfer(NamedTuple):
     @property
     def place(self) -> bytes:
         """Sorts transfers by time, block, position and identity. What is unknown comes last."""
+        return self.place_with(self.identity)
+
+    def place_with(self, identity: bytes) -> bytes:
         block = 2**64 - 1 if self.block is None else self.block
         position = 2**32 - 1 if self.position is None else self.position
-        return _PLACE.pack(self.time, block, position) + self.identity
+        return _PLACE.pack(self.time, block, position) + identity
 
     @property
     def payee(self) -> str:
         return self.recipient or self.created_contract
+
+    @property
+    def moves_funds(self) -> bool:
+        return not self.failed and self.payee not in ("", self.sender)
 
     @property
     def units(self) -> Decimal:

@@ -8,7 +8,8 @@ from riskline.engines.base import Device, Runtime
 from riskline.engines.choice import open_graph_engines
 from riskline.engines.graph_engine import eps_values
 from riskline.engines.uncertainty import Estimate, summarise
-from riskline.models.model import Model
+from riskline.models.model import Rows
+from riskline.models.table_model import TableModel
 from riskline.networks.network import Network
 from riskline.routing import model_rules
 from riskline.training import measures, pipeline, tuning
@@ -20,7 +21,7 @@ from riskline.training.recipe import Recipe
 class _Rows:
     def __init__(self, bundle: folder.Bundle, rows: Dataset) -> None:
         self._bundle, self._rows = bundle, rows
-        self.swept = Model(bundle, device=Device.CPU).assess(rows.features)[0]
+        self.swept = TableModel(bundle, device=Device.CPU).sweep(Rows(rows.features)).estimate
 
     def eps_curve(self) -> list[float | None]:
         # A table's ONNX graph has its eps built in, so the others come from the weights.

@@ -7,12 +7,13 @@ import numpy as np
 
 from riskline.bundle.manifest import Manifest
 from riskline.domain import ids, limits
-from riskline.domain.decisions import GraphMode, Lineage, ScoreRequest
+from riskline.domain.arrays import Float32s
+from riskline.domain.batches import NO_DETAILS, Call
+from riskline.domain.decisions import GraphMode, Lineage
 from riskline.domain.errors import InvalidInputError
 from riskline.graphs.cones import Ancestry, Cone, walk
 from riskline.store.backends.database import Connection
 from riskline.store.log import graph_nodes
-from riskline.store.log.graph_nodes import Node
 
 # Bounds a call's memory, its citations and its reply.
 CONE_SIZE_PER_CALL = 500_000
@@ -28,22 +29,28 @@ class CallCones(NamedTuple):
 
 
 def leading_cones(
-    connection: Connection, model: Manifest, requests: Iterable[ScoreRequest]
+    connection: Connection, model: Manifest, calls: Iterable[Call]
 ) -> Iterator[CallCones]:
     """The cones of the first call, and of the next until one must wait for their commit.
 
     A call waits if it descends from one of them, even by way of stored transactions.
     """
     uncommitted, size = set[str](), 0
-    for request in requests:
-        graph = _KnownGraph(connection, model, request, uncommitted)
+    for call in calls:
+        graph = _KnownGraph(connection, model, call, uncommitted)
         try:
             yield graph.cones()
         except _UncommittedAncestorError:
             return
         if (size := size + graph.size) > CONE_SIZE_PER_CALL:
             return
-        uncommitted.update(item.id for item in request.transactions)
+        uncommitted.update(call.transaction_ids)
+
+
+class _Node(NamedTuple):
+    decision_id: str
+    parent_ids: tuple[str, ...]
+    features: Float32s
 
 
 class _UncommittedAncestorError(Exception):
@@ -57,15 +64,19 @@ class _KnownGraph:
         self,
         connection: Connection,
         model: Manifest,
-        request: ScoreRequest,
+        call: Call,
         uncommitted: set[str],
     ) -> None:
         self._connection, self._model, self._uncommitted = connection, model, uncommitted
         self._hops = model.graph.hops if model.graph else 0
         self._stamp = ids.stamp()
         self._nodes = {
-            item.id: Node(self._stamp.id(row), item.id, item.parent_ids, request.features[row])
-            for row, item in enumerate(request.transactions)
+            name: _Node(
+                self._stamp.id(row),
+                call.details.get(row, NO_DETAILS).parent_ids,
+                call.features[row],
+            )
+            for row, name in enumerate(call.transaction_ids)
         }
         self._asked = set(self._nodes)
         self.size = 0
@@ -102,8 +113,10 @@ class _KnownGraph:
             # Parents beyond the rim or the cap are read too, for the in-degrees.
             _check_size(len(self._asked))
             name, schema_id = self._model.name, self._model.inputs.id
-            for node in graph_nodes.latest(self._connection, name, schema_id, sorted(new)):
-                self._nodes[node.transaction_id] = node
+            for made, sent, features in graph_nodes.latest(
+                self._connection, name, schema_id, sorted(new)
+            ):
+                self._nodes[sent.id] = _Node(made.id, sent.parent_ids, features)
         return {key: [p for p in parents if p in self._nodes] for key, parents in named.items()}
 
 

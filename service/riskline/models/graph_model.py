@@ -6,21 +6,23 @@ import numpy as np
 
 from riskline.bundle.folder import Bundle
 from riskline.domain import limits
-from riskline.domain.arrays import Bools, Float32s, Indices
-from riskline.domain.decisions import Route, Score, Thresholds
+from riskline.domain.arrays import Float32s, Indices
+from riskline.domain.decisions import Thresholds
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.engines.adjacency import distinct
 from riskline.engines.base import CPU_TILE_ROWS, Device, Runtime
 from riskline.engines.choice import open_graph_engines
 from riskline.engines.graph_engine import ROWS_AT_ONCE, GraphEngine, Swept, eps_values
 from riskline.graphs.cones import Cone
-from riskline.models.model import Model, OpenBundle, Router
+from riskline.models.model import Model, Rows, Scores
 
 
-class GraphModel(OpenBundle):
+class GraphModel(Model):
     """Edges are (paying, spending) row numbers. A repeated edge counts once, a self-loop is
     ignored, and a cycle is followed like any other path.
     """
+
+    hops: int
 
     def __init__(
         self,
@@ -41,84 +43,24 @@ class GraphModel(OpenBundle):
         super().__init__(bundle, runtime, reasons, thresholds)
         self.hops = manifest.graph.hops
         self.online_thresholds = online_thresholds or manifest.graph.online_thresholds
-        self._online = Router(bundle, self.online_thresholds, online.mutual_information_quantiles)
-        self.online_provenance = self._online.provenance
+        self._online = self._scale_of(self.online_thresholds, online.mutual_information_quantiles)
         self._eps = eps_values(manifest.sweep.eps_max, manifest.sweep.steps)
+
+    def sweep(self, rows: Rows) -> Scores:
+        """With cones, each target is scored whatever the others hold. With edges, all together."""
+        features, edges, cones = rows
+        if cones is not None:
+            return self._scores(self._online, features, *sweep_cones(self._sweep, cones, self._eps))
+        assert edges is not None
+        limits.check_graph(len(features), len(edges))
+        edges = distinct(_checked(edges, len(features)), len(features))
+        return self._scores(self._scale, features, *self._sweep.run(features, edges, self._eps))
 
     def warm_up(self) -> None:
         for nodes in (CPU_TILE_ROWS, 1):
             chain = np.column_stack([np.arange(nodes - 1), np.arange(1, nodes)])
             features = np.zeros((nodes, len(self.schema.names)), np.float32)
-            self.score_graph(features, chain, explain=True)
-
-    def score_graph(
-        self,
-        features: Float32s,
-        edges: Indices,
-        *,
-        explain: Bools | bool = False,
-        explain_routes: frozenset[Route] = frozenset(),
-    ) -> list[Score]:
-        """Whole-graph mode: every node is a target, and gets a score."""
-        limits.check_graph(len(features), len(edges))
-        edges = distinct(_checked(edges, len(features)), len(features))
-        swept = self._sweep.run(features, edges, self._eps)
-        return self._scores(self._router, features, swept, explain, explain_routes)
-
-    def score_cones(
-        self,
-        cones: Sequence[Cone],
-        *,
-        explain: Bools | bool = False,
-        explain_routes: frozenset[Route] = frozenset(),
-    ) -> list[Score]:
-        """Online mode: a score for each cone's target, whatever the other cones hold."""
-        if not cones:
-            return []
-        swept = sweep_cones(self._sweep, cones, self._eps)
-        features = np.array([cone.features[0] for cone in cones])
-        return self._scores(self._online, features, swept, explain, explain_routes)
-
-    def _scores(
-        self,
-        router: Router,
-        features: Float32s,
-        swept: Swept,
-        explain: Bools | bool,
-        explain_routes: frozenset[Route],
-    ) -> list[Score]:
-        return router.scores(
-            features,
-            swept.margins,
-            lambda rows: self._explainer.explain(features[rows], swept.context[rows]),
-            explain,
-            explain_routes,
-        )
-
-
-def open_model(
-    bundle: Bundle,
-    runtime: Runtime = Runtime.ONNX,
-    device: Device = Device.AUTO,
-    *,
-    threads: int | None = None,
-    thresholds: Thresholds | None = None,
-    online_thresholds: Thresholds | None = None,
-) -> Model | GraphModel:
-    if bundle.manifest.graph is not None:
-        return GraphModel(
-            bundle,
-            runtime,
-            device,
-            threads=threads,
-            thresholds=thresholds,
-            online_thresholds=online_thresholds,
-        )
-    if online_thresholds is not None:
-        raise InvalidInputError(
-            f"model {quoted(bundle.manifest.name)} scores tables, so it has no online thresholds"
-        )
-    return Model(bundle, runtime, device, threads=threads, thresholds=thresholds)
+            self.sweep(Rows(features, chain)).explain(np.arange(nodes))
 
 
 def sweep_cones(engine: GraphEngine, cones: Sequence[Cone], eps: Float32s) -> Swept:

@@ -1,131 +1,130 @@
-"""A bundle made ready to score."""
+"""A bundle made ready to sweep: what table and graph models have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from riskline.bundle.folder import Bundle
-from riskline.domain.arrays import Bools, Float32s, Indices
-from riskline.domain.decisions import Provenance, Reason, Route, Score, Thresholds
-from riskline.domain.errors import InvalidInputError, quoted
-from riskline.engines.base import CPU_TILE_ROWS, Device, Engine, Runtime
-from riskline.engines.choice import open_engines
+from riskline.domain.arrays import Bools, Float32s, Float64s, Indices
+from riskline.domain.decisions import Provenance, Reason, Thresholds
+from riskline.engines.base import Engine, Runtime
 from riskline.engines.uncertainty import Estimate, probabilities, summarise
-from riskline.models.reasons import Explainer
+from riskline.graphs.cones import Cone
 from riskline.routing import model_rules
 
+REASONS_PER_DECISION = 5
 
-class Router:
-    """Turns a sweep's margins into scores, under one set of thresholds."""
-
-    def __init__(self, bundle: Bundle, thresholds: Thresholds, validation_mi: list[float]) -> None:
-        self.provenance = Provenance(bundle.manifest.name, bundle.version, thresholds)
-        self._lowest = np.array(bundle.reference.lowest_in_range)
-        self._highest = np.array(bundle.reference.highest_in_range)
-        self._validation_mi = np.array(validation_mi)
-
-    def assess(self, features: Float32s, margins: Float32s) -> tuple[Estimate, Indices]:
-        estimate = summarise(margins)
-        out_of_range = model_rules.out_of_range(features, self._lowest, self._highest)
-        return estimate, model_rules.decide(estimate, out_of_range, self.provenance.thresholds)
-
-    def scores(
-        self,
-        features: Float32s,
-        margins: Float32s,
-        reasons_for: Callable[[Indices], list[tuple[Reason, ...]]],
-        explain: Bools | bool,
-        explain_routes: frozenset[Route],
-    ) -> list[Score]:
-        estimate, outcomes = self.assess(features, margins)
-        below = np.searchsorted(self._validation_mi, estimate.mutual_information)
-        percentiles = 100 * below / len(self._validation_mi)
-        codes = outcomes.tolist()
-        reasons: list[tuple[Reason, ...]] = [()] * len(codes)
-        sweeps: list[tuple[float, ...]] = [()] * len(codes)
-        on_route = np.array([route in explain_routes for route in model_rules.ROUTES])[outcomes]
-        if len(rows := np.flatnonzero(on_route | explain)):
-            swept = probabilities(margins[rows]).tolist()
-            for row, found, sweep in zip(rows.tolist(), reasons_for(rows), swept, strict=True):
-                reasons[row], sweeps[row] = found, tuple(sweep)
-        return list(
-            map(
-                Score,
-                estimate.probability.tolist(),
-                estimate.unperturbed.tolist(),
-                estimate.mutual_information.tolist(),
-                percentiles.tolist(),
-                [model_rules.ROUTES[code] for code in codes],
-                [model_rules.CAUSES[code] for code in codes],
-                reasons,
-                sweeps,
-            )
-        )
+# The features that pushed a score most, and the probability at each eps.
+Explanation = tuple[tuple[Reason, ...], tuple[float, ...]]
 
 
-class OpenBundle(ABC):
-    """What table and graph models have in common."""
+class Rows(NamedTuple):
+    """What one sweep takes. A graph model needs edges or cones."""
+
+    features: Float32s
+    # For a whole graph: (paying, spending) row numbers.
+    edges: Indices | None = None
+    # For online scores: each row's own.
+    cones: Sequence[Cone] | None = None
+
+    def first(self, count: int) -> "Rows":
+        """A whole graph cannot be cut."""
+        if self.edges is not None:
+            return self
+        return Rows(self.features[:count], cones=self.cones and self.cones[:count])
+
+
+class Scores(NamedTuple):
+    """What a model says about rows, as columns."""
+
+    provenance: Provenance
+    estimate: Estimate
+    percentile: Float64s
+    out_of_range: Bools
+    explain: Callable[[Indices], list[Explanation]]
+
+    @property
+    def numbers(self) -> Float64s:
+        """(rows, 4), in the order of a `Score`'s fields."""
+        return np.array([*self.estimate, self.percentile]).T
+
+
+class Scale(NamedTuple):
+    """How one mode of a model is read: its thresholds, and its validation rows' MI."""
+
+    provenance: Provenance
+    validation_mi: Float64s
+
+
+class Model(ABC):
+    # How far back a row's ancestors affect it. None where rows are independent.
+    hops: int | None = None
+    online_thresholds: Thresholds | None = None
 
     def __init__(
         self, bundle: Bundle, runtime: Runtime, reasons: Engine, thresholds: Thresholds | None
     ) -> None:
-        self.bundle = bundle
+        self.bundle, reference = bundle, bundle.reference
         self.name = bundle.manifest.name
         self.schema = bundle.manifest.inputs
         self.thresholds = thresholds or bundle.manifest.thresholds
-        self.runtime = runtime
-        self.device = reasons.device
-        self._explainer = Explainer(bundle, reasons)
-        self._router = Router(
-            bundle, self.thresholds, bundle.reference.mutual_information_quantiles
-        )
-        self.provenance = self._router.provenance
+        self.runtime, self.device, self._reasons = runtime, reasons.device, reasons
+        self._scale = self._scale_of(self.thresholds, reference.mutual_information_quantiles)
+        self._lowest = np.array(reference.lowest_in_range)
+        self._highest = np.array(reference.highest_in_range)
+        quantiles = np.array(reference.feature_quantiles)
+        tenth = (quantiles.shape[1] - 1) // 10
+        self._typical = quantiles[:, [tenth, -1 - tenth]].tolist()
+
+    @abstractmethod
+    def sweep(self, rows: Rows) -> Scores: ...
 
     @abstractmethod
     def warm_up(self) -> None:
         """Pays for allocation and kernel selection before a caller has to."""
 
-
-class Model(OpenBundle):
-    """Scores rows that are independent of each other."""
-
-    def __init__(
-        self,
-        bundle: Bundle,
-        runtime: Runtime = Runtime.ONNX,
-        device: Device = Device.AUTO,
-        *,
-        threads: int | None = None,
-        thresholds: Thresholds | None = None,
-    ) -> None:
-        if bundle.manifest.graph is not None:
-            raise InvalidInputError(
-                f"model {quoted(bundle.manifest.name)} scores graphs, and this needs a table model"
-            )
-        self._sweep, reasons = open_engines(bundle.files, runtime, device, threads)
-        super().__init__(bundle, runtime, reasons, thresholds)
-
-    def warm_up(self) -> None:
-        for rows in (CPU_TILE_ROWS, 1):
-            self.score(np.zeros((rows, len(self.schema.names)), np.float32), explain=True)
-
-    def assess(self, features: Float32s) -> tuple[Estimate, Indices]:
-        """Returns each row's estimate and its policy outcome."""
-        return self._router.assess(features, self._sweep.run(features))
-
-    def score(
-        self,
-        features: Float32s,
-        *,
-        explain: Bools | bool = False,
-        explain_routes: frozenset[Route] = frozenset(),
-    ) -> list[Score]:
-        """Scores rows, with reasons for those asked for and those on the given routes."""
-        return self._router.scores(
-            features,
-            self._sweep.run(features),
-            lambda rows: self._explainer.explain(features[rows]),
-            explain,
-            explain_routes,
+    def _scale_of(self, thresholds: Thresholds, validation_mi: list[float]) -> Scale:
+        return Scale(
+            Provenance(self.name, self.bundle.version, thresholds), np.array(validation_mi)
         )
+
+    def _scores(
+        self, scale: Scale, features: Float32s, margins: Float32s, context: Float32s | None = None
+    ) -> Scores:
+        """A graph's nodes come with the `context` that their sweep gave."""
+
+        def explain(rows: Indices) -> list[Explanation]:
+            chosen = features[rows]
+            inputs = chosen if context is None else np.hstack([chosen, context[rows]])
+            sweeps = map(tuple, probabilities(margins[rows]).tolist())
+            return list(
+                zip(self._strongest(chosen, self._reasons.run(inputs)), sweeps, strict=True)
+            )
+
+        estimate = summarise(margins)
+        below = scale.validation_mi.searchsorted(estimate.mutual_information)
+        far = model_rules.out_of_range(features, self._lowest, self._highest)
+        percentile = 100 * below / len(scale.validation_mi)
+        return Scores(scale.provenance, estimate, percentile, far, explain)
+
+    def _strongest(self, features: Float32s, contributions: Float32s) -> list[tuple[Reason, ...]]:
+        columns = np.argsort(-np.abs(contributions), kind="stable")[:, :REASONS_PER_DECISION]
+        cells = np.arange(len(columns))[:, None], columns
+        names, typical = self.schema.names, self._typical
+        return [
+            tuple(
+                [
+                    Reason(names[column], push, value, *typical[column])
+                    for column, push, value in zip(*row, strict=True)
+                    if push != 0
+                ]
+            )
+            for row in zip(
+                columns.tolist(),
+                contributions[cells].tolist(),
+                features[cells].tolist(),
+                strict=True,
+            )
+        ]

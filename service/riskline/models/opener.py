@@ -6,12 +6,32 @@ from riskline.bundle.folder import Bundle
 from riskline.domain.decisions import Thresholds
 from riskline.domain.errors import InvalidInputError, RisklineError, quoted
 from riskline.engines.base import Device, Runtime
-from riskline.models.graph_model import GraphModel, open_model
+from riskline.models.graph_model import GraphModel
 from riskline.models.model import Model
-
-AnyModel = Model | GraphModel
+from riskline.models.table_model import TableModel
 
 _NAMES = [field.name for field in fields(Thresholds)]
+
+
+def open_model(
+    bundle: Bundle,
+    runtime: Runtime = Runtime.ONNX,
+    device: Device = Device.AUTO,
+    *,
+    threads: int | None = None,
+    thresholds: Thresholds | None = None,
+    online_thresholds: Thresholds | None = None,
+) -> Model:
+    if bundle.manifest.graph is None:
+        return TableModel(bundle, runtime, device, threads=threads, thresholds=thresholds)
+    return GraphModel(
+        bundle,
+        runtime,
+        device,
+        threads=threads,
+        thresholds=thresholds,
+        online_thresholds=online_thresholds,
+    )
 
 
 @dataclass(frozen=True)
@@ -26,13 +46,13 @@ class Opener:
     def overridden_versions(self) -> list[str]:
         return [override.partition(":")[0] for override in self.overrides]
 
-    def open(self, bundle: Bundle, *, background: bool = False) -> AnyModel:
+    def open(self, bundle: Bundle, *, background: bool = False) -> Model:
         """Returns a warmed-up model with the thresholds in force for its version."""
         return self.open_with(bundle, *self.thresholds(bundle), background=background)
 
     def open_with(
         self, bundle: Bundle, whole: Thresholds, online: Thresholds | None, *, background: bool
-    ) -> AnyModel:
+    ) -> Model:
         # Torch has one thread count for the whole process, which the live model needs.
         threads = 1 if background and self.runtime is Runtime.ONNX else self.threads
         try:

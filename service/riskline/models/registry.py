@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from riskline.bundle.folder import Bundle
 from riskline.domain.errors import ConflictError, InvalidInputError, NotFoundError, quoted
-from riskline.models.opener import AnyModel, Opener
+from riskline.models.model import Model
+from riskline.models.opener import Opener
 from riskline.models.shadow import Shadow
 from riskline.models.slot import Slot
 from riskline.store import bundles, deployments
@@ -35,6 +36,8 @@ class Registry:
             model = opener.open(bundle)
             bundles.keep(database, bundle)
             self.slots[name] = Slot(self._promoted(model, deployed.get(name)), metrics)
+        for version in bundles.damaged(database):
+            _log.error("The stored version %s is damaged; register a good copy again", version)
         self._check_overrides()
         self.follow_store()
 
@@ -48,7 +51,7 @@ class Registry:
             raise InvalidInputError(f"model is empty; name one of {served}")
         raise NotFoundError(f"model {quoted(name)} is not served here; name one of {served}")
 
-    def prepare(self, version: str, *, background: bool = False) -> AnyModel:
+    def prepare(self, version: str, *, background: bool = False) -> Model:
         """Verifies and warms a stored version, and checks that it can stand in for the live one."""
         bundle = bundles.load(self._database, version)
         slot = self.slot(bundle.manifest.name)
@@ -62,7 +65,7 @@ class Registry:
             )
         return self.opener.open(bundle, background=background)
 
-    def follow_store(self, prepared: AnyModel | None = None) -> None:
+    def follow_store(self, prepared: Model | None = None) -> None:
         """Swaps in what was promoted or set to shadow, here or on another replica."""
         with self._lock:
             deployed = self._deployments()
@@ -70,7 +73,7 @@ class Registry:
                 self._save_tally(slot.shadow)
                 self._follow(slot, deployed.get(slot.name, Deployment()), prepared)
 
-    def _follow(self, slot: Slot, wanted: Deployment, prepared: AnyModel | None) -> None:
+    def _follow(self, slot: Slot, wanted: Deployment, prepared: Model | None) -> None:
         if wanted.promoted and (version := wanted.promoted[-1]) != slot.live.bundle.version:
             ready = prepared and prepared.bundle.version == version
             if model := prepared if ready else self._try(version):
@@ -87,7 +90,7 @@ class Registry:
             model = self._try(str(wanted.shadow), background=True)
             slot.shadow = Shadow(model, live, self._metrics) if model else None
 
-    def _try(self, version: str, *, background: bool = False) -> AnyModel | None:
+    def _try(self, version: str, *, background: bool = False) -> Model | None:
         if version not in self._unusable:
             try:
                 return self.prepare(version, background=background)
@@ -96,7 +99,7 @@ class Registry:
                 _log.error("Version %s cannot run here, so the live one stays: %s", version, error)
         return None
 
-    def _promoted(self, configured: AnyModel, deployed: Deployment | None) -> AnyModel:
+    def _promoted(self, configured: Model, deployed: Deployment | None) -> Model:
         given = configured.bundle.version
         if not deployed or not deployed.promoted or deployed.promoted[-1] == given:
             return configured

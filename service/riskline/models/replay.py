@@ -4,65 +4,80 @@ import functools
 
 import numpy as np
 
-from riskline.domain.decisions import Decision, GraphMode, Provenance, Score
+from riskline.domain import ids
+from riskline.domain.batches import route_and_causes
+from riskline.domain.decisions import Decision, GraphMode, Provenance, Score, Stored
+from riskline.domain.errors import NotFoundError, quoted
 from riskline.graphs.cones import Cone
-from riskline.models.model import Model
-from riskline.models.opener import AnyModel, Opener
+from riskline.models.model import Model, Rows
+from riskline.models.opener import Opener
+from riskline.routing import model_rules
+from riskline.routing.router import Policies
+from riskline.routing.stored import routed_again
 from riskline.store import bundles
-from riskline.store.backends.database import Database
-from riskline.store.log import decisions, graph_nodes
+from riskline.store.backends.database import Connection, Database
+from riskline.store.log import decisions
 
 
 class Replayer:
     def __init__(self, database: Database, opener: Opener) -> None:
-        self._database, self._opener = database, opener
+        self._database, self._opener, self._policies = database, opener, Policies()
         self._model = functools.lru_cache(maxsize=4)(self._open)
 
-    def replay(self, decision_id: str) -> tuple[Decision, Score]:
-        """Returns the stored decision and its new score."""
-        decision, inputs = decisions.get(self._database, decision_id)
-        model, lineage = self._model(decision.provenance), decision.lineage
-        explain = bool(decision.score.sweep)
-        row = np.array([list(inputs.features.values())], np.float32)
-        if isinstance(model, Model) or lineage is None:
-            assert isinstance(model, Model)
-            return decision, model.score(row, explain=explain)[0]
-
-        if lineage.mode is GraphMode.ONLINE:
-            with self._database.read() as connection:
-                cited = graph_nodes.by_id(connection, lineage.cited_decision_ids)
-            cone = Cone(
-                np.vstack([row, *(node.features for node in cited)]),
-                np.array(lineage.edges, np.intp),
-                np.array(lineage.in_degree, np.intp),
-            )
-            return decision, model.score_cones([cone], explain=explain)[0]
-
+    def replay(self, decision_id: str, *, explain: bool = False) -> tuple[Decision, Decision]:
+        """Returns the stored decision and the new one, under the policy and lists of its time."""
         with self._database.read() as connection:
-            nodes = graph_nodes.of_call(connection, decision_id)
-        rows = {node.transaction_id: place for place, node in enumerate(nodes)}
-        edges = [(rows[p], rows[node.transaction_id]) for node in nodes for p in node.parent_ids]
-        target = rows[decision.transaction_id]
-        scores = model.score_graph(
-            np.array([node.features for node in nodes]),
-            np.array(edges, np.intp),
-            explain=(np.arange(len(nodes)) == target) & explain,
-        )
-        return decision, scores[target]
+            if (stored := decisions.load(connection, [decision_id]).get(decision_id)) is None:
+                raise NotFoundError(f"no decision has the id {quoted(decision_id)}")
+            rows, target = _rows(connection, stored)
+        then = stored.decision
+        model = self._model(then.provenance)
+        scores = model.sweep(rows)
+        codes = model_rules.decide(scores.estimate, scores.out_of_range, then.provenance.thresholds)
+        code, shortest = int(codes[target]), model.bundle.manifest.shortest_history
+        if then.screening and then.screening.history_length < shortest:
+            code = model_rules.with_thin_history(code)
+        [why] = scores.explain(np.array([target])) if explain or then.score.sweep else [((), ())]
+        score = Score._make((*scores.numbers[target].tolist(), *route_and_causes(code), *why))
 
-    def _open(self, provenance: Provenance) -> AnyModel:
+        grounds = then.grounds and then.grounds._replace(model_code=code)
+        scored = stored._replace(decision=then._replace(score=score, grounds=grounds))
+        with self._database.read() as connection:
+            policy = self._policies.at(connection, then.versions.policy)
+            [now] = routed_again(connection, policy, [scored])
+        return then, now
+
+    def _open(self, provenance: Provenance) -> Model:
         bundle = bundles.load(self._database, provenance.model_version)
-        online = provenance.thresholds if bundle.manifest.graph else None
-        return self._opener.open_with(bundle, provenance.thresholds, online, background=True)
+        return self._opener.open_with(bundle, *[provenance.thresholds] * 2, background=True)
 
 
-def matches(decision: Decision, replayed: Score) -> bool:
+def _rows(connection: Connection, stored: Stored) -> tuple[Rows, int]:
+    """What was swept, and the decision's row in that."""
+    own, lineage = stored.features[None], stored.decision.lineage
+    if lineage is None:
+        return Rows(own), 0
+    if lineage.mode is GraphMode.ONLINE:
+        cited = decisions.load(connection, lineage.cited_decision_ids)
+        features = np.vstack([own, *(cited[key].features for key in lineage.cited_decision_ids)])
+        cone = Cone(
+            features, np.array(lineage.edges, np.intp), np.array(lineage.in_degree, np.intp)
+        )
+        return Rows(own, cones=[cone]), 0
+    nodes = decisions.of_call(connection, ids.prefix_of(stored.decision.id))
+    rows = {node.transaction.id: row for row, node in enumerate(nodes)}
+    edges = [(rows[p], row) for row, node in enumerate(nodes) for p in node.transaction.parent_ids]
+    whole = Rows(np.array([node.features for node in nodes]), np.array(edges, np.intp))
+    return whole, rows[stored.transaction.id]
+
+
+def matches(stored: Decision, replayed: Decision) -> bool:
     """Batches and devices round differently, so this allows what parity between engines does."""
-    stored = decision.score
-    threshold = decision.provenance.thresholds.review_mutual_information
+    then, now = stored.score, replayed.score
+    threshold = stored.provenance.thresholds.review_mutual_information
     return (
-        replayed.route is stored.route
-        and abs(replayed.illicit_probability - stored.illicit_probability) <= 1e-4
-        and abs(replayed.mutual_information - stored.mutual_information)
-        <= 0.01 * stored.mutual_information + threshold / 1000
+        now.route is then.route
+        and abs(now.illicit_probability - then.illicit_probability) <= 1e-4
+        and abs(now.mutual_information - then.mutual_information)
+        <= 0.01 * then.mutual_information + threshold / 1000
     )

@@ -6,8 +6,7 @@ from riskline.bundle import folder
 from riskline.domain import ids, limits
 from riskline.domain.cases import Event, EventKind
 from riskline.domain.errors import ConflictError, InvalidInputError
-from riskline.models.graph_model import GraphModel
-from riskline.models.opener import AnyModel
+from riskline.models.model import Model
 from riskline.models.registry import Registry
 from riskline.models.slot import Slot
 from riskline.store import bundles, deployments
@@ -72,7 +71,7 @@ class Rollout:
         self._deploy(slot, change, Event(EventKind.MODEL_ROLLED_BACK, 0, actor), request, model)
         return slot
 
-    def _prepare(self, version: str, *, background: bool = False) -> AnyModel:
+    def _prepare(self, version: str, *, background: bool = False) -> Model:
         limits.check_text("version", version, required=True)
         return self._registry.prepare(version, background=background)
 
@@ -82,7 +81,7 @@ class Rollout:
         change: Callable[[Deployment], tuple[Deployment, str]],
         event: Event,
         request: events.Request | None = None,
-        prepared: AnyModel | None = None,
+        prepared: Model | None = None,
     ) -> None:
         def write(connection: Connection) -> None:
             if request and events.made_by(connection, request):
@@ -100,13 +99,13 @@ class Rollout:
         self._registry.follow_store(prepared)
 
 
-def _check_shadow(model: AnyModel, live: AnyModel) -> None:
+def _check_shadow(model: Model, live: Model) -> None:
     version = model.bundle.version
     if model.name != live.name:
         raise InvalidInputError(f"version {version} is of model {model.name}, not {live.name}")
     if version == live.bundle.version:
         raise ConflictError(f"version {version} is live, so it cannot be the shadow")
-    if isinstance(model, GraphModel) and isinstance(live, GraphModel) and model.hops > live.hops:
+    if (model.hops or 0) > (live.hops or 0):
         raise ConflictError(
             f"version {version} looks {model.hops} hops back, and a shadow gets the live model's "
             f"cones of {live.hops}; it can still be promoted"

@@ -1,14 +1,10 @@
 """One model name as this process serves it: its live version, and what watches that."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from riskline.domain.arrays import Float32s
-from riskline.domain.decisions import Score
-from riskline.models.graph_model import GraphModel
-from riskline.models.opener import AnyModel
-from riskline.models.shadow import Rescore, Shadow
+from riskline.domain.batches import Codes
+from riskline.models.model import Model, Rows, Scores
+from riskline.models.shadow import Shadow
 from riskline.telemetry.drift import Drift, Window
 from riskline.telemetry.metrics import Metrics
 
@@ -19,14 +15,14 @@ _CONGESTED_SECONDS = 0.01
 class Slot:
     """Every version of a name has the same schema, so a swap never upsets a call in progress."""
 
-    def __init__(self, model: AnyModel, metrics: Metrics) -> None:
+    def __init__(self, model: Model, metrics: Metrics) -> None:
         self.name, self.schema = model.name, model.schema
-        self.is_graph = isinstance(model, GraphModel)
+        self.is_graph = model.hops is not None
         self.shadow: Shadow | None = None
         self._metrics = metrics
         self.swap(model)
 
-    def swap(self, model: AnyModel) -> None:
+    def swap(self, model: Model) -> None:
         reference = model.bundle.reference
         self._windows = [Window(reference, online=online) for online in (False, True)]
         self.live = model
@@ -35,20 +31,12 @@ class Slot:
             self.name, version, model.runtime, model.device, reference.review_rate
         )
 
-    def observe(
-        self,
-        model: AnyModel,
-        features: Float32s,
-        scores: Sequence[Score],
-        rescore: Rescore,
-        *,
-        waited: float,
-        online: bool = False,
-    ) -> None:
-        self._windows[online].add(features, scores)
+    def observe(self, rows: Rows, scores: Scores, model_codes: Codes, *, waited: float) -> None:
+        """Takes rows whose decisions are committed, so that a retry counts once."""
+        self._windows[rows.cones is not None].add(rows.features, scores.estimate)
         shadow = self.shadow
-        if shadow and shadow.live_version == model.bundle.version:
-            shadow.offer(scores, rescore, congested=waited > _CONGESTED_SECONDS)
+        if shadow and shadow.live_version == scores.provenance.model_version:
+            shadow.offer(rows, model_codes, congested=waited > _CONGESTED_SECONDS)
 
     def report_drift(self) -> None:
         measured = filter(None, (window.drift() for window in self._windows))

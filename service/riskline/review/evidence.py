@@ -1,18 +1,24 @@
 """Everything that is known about a case."""
 
-import json
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
+
+import msgspec
 
 from riskline.domain import ids, limits
 from riskline.domain.cases import Case, Event
-from riskline.domain.decisions import Decision, Inputs
-from riskline.store.backends.database import Database
+from riskline.domain.decisions import Decision, Inputs, Screening
+from riskline.domain.errors import ConflictError
+from riskline.domain.transfers import Transfer
+from riskline.store.backends import bulk
+from riskline.store.backends.database import Connection, Database
 from riskline.store.cases import queue
-from riskline.store.log import decisions, events
+from riskline.store.log import chain, checkpoints, decisions, events, proof
 
 FORMAT_VERSION = 1
+_DECISIONS_AT_ONCE = 64
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -30,40 +36,95 @@ def recent(database: Database, case_id: str) -> Evidence:
         return Evidence(case, inputs, events.of_case(connection, case_id, limits.PAGE_SIZE))
 
 
-def export(database: Database, case_id: str) -> bytes:
+def export(
+    database: Database, case_id: str, file: IO[bytes], most_bytes: int | None = None
+) -> None:
     """One JSON file, from one snapshot: every event and decision, and those that they cite."""
     with database.read() as connection:
         case = queue.get(connection, limits.check_text("id", case_id, required=True))
-        history = events.of_case(connection, case_id, None)
-        own = decisions.with_inputs(connection, [*dict.fromkeys(e.decision_id for e in history)])
-        cited = {i for made, _ in own if made.lineage for i in made.lineage.cited_decision_ids}
-        ancestors = decisions.with_inputs(connection, sorted(cited))
-    now = ids.now()
+        for piece in as_json(document(connection, case)):
+            file.write(piece)
+            if most_bytes and file.tell() > most_bytes:
+                raise ConflictError(
+                    f"the evidence passes the limit of {most_bytes / 2**20:.0f} MiB; "
+                    "download it from the console"
+                )
+
+
+def document(connection: Connection, case: Case) -> dict[str, Any]:
+    """Its lists are iterators, which read as they are written."""
+    now, cited = ids.now(), set[str]()
     lease = case.lease_at(now)
-    document = {
-        "format_version": FORMAT_VERSION,
-        "export_time": now,
-        "case": {
-            "id": case.id,
-            "transaction_id": case.decision.transaction_id,
-            "state": case.state,
-            "priority": case.priority.name,
-            "audit": case.audit,
-            "create_time": case.decision.create_time,
-            "due_time": case.due_time,
-            "holder": lease and lease.holder,
-            "resolution": case.resolution and _fields(case.resolution._asdict()),
-        },
-        "decisions": [_decision(*pair) for pair in own],
-        "cited_decisions": [_decision(*pair) for pair in ancestors],
-        "history": [_fields(event._asdict()) for event in history],
+    own = dict.fromkeys(e.decision_id for page in events.pages(connection, case.id) for e in page)
+
+    def ancestors() -> Iterator[dict[str, Any]]:
+        yield from decision_documents(connection, sorted(cited), set())
+
+    about = {
+        "id": case.id,
+        "transaction_id": case.decision.transaction_id,
+        "state": case.state,
+        "priority": case.priority.name,
+        "audit": case.audit,
+        "create_time": case.decision.create_time,
+        "due_time": case.due_time,
+        "holder": lease and lease.holder,
+        "resolution": case.resolution and _fields(case.resolution._asdict()),
     }
-    document["case"] = _fields(document["case"])
-    return json.dumps(_fields(document), indent=1, ensure_ascii=False).encode() + b"\n"
+    return _fields(
+        {
+            "format_version": FORMAT_VERSION,
+            "export_time": now,
+            "checkpoint": checkpoints.as_json(chain.head(connection)),
+            "case": _fields(about),
+            "decisions": decision_documents(connection, list(own), cited),
+            "cited_decisions": ancestors(),
+            "history": _history(connection, case.id),
+        }
+    )
+
+
+def decision_documents(
+    connection: Connection, decision_ids: Sequence[str], cited: set[str]
+) -> Iterator[dict[str, Any]]:
+    """Adds what they cite to `cited`."""
+    for part in bulk.in_parts(decision_ids, _DECISIONS_AT_ONCE):
+        links = proof.of_decisions(connection, part)
+        for decision, inputs in decisions.with_inputs(connection, part):
+            cited.update(decision.lineage.cited_decision_ids if decision.lineage else ())
+            yield _decision(decision, inputs) | _place(links.get(decision.id))
+
+
+def as_json(value: Any) -> Iterator[bytes]:
+    """A piece at a time, so that no iterator in it is ever held whole."""
+    if isinstance(value, Iterator):
+        yield b"["
+        for index, item in enumerate(value):
+            yield b"," * bool(index)
+            yield from as_json(item)
+        yield b"]\n"
+    elif isinstance(value, dict) and any(isinstance(own, Iterator) for own in value.values()):
+        for index, (name, own) in enumerate(value.items()):
+            yield (b"," if index else b"{") + b"\n" + msgspec.json.encode(name) + b": "
+            yield from as_json(own)
+        yield b"}\n"
+    else:
+        yield msgspec.json.format(msgspec.json.encode(value), indent=1)
+
+
+def _history(connection: Connection, case_id: str) -> Iterator[dict[str, Any]]:
+    for page in events.pages(connection, case_id):
+        links = proof.of_events(connection, [event.id for event in page])
+        yield from (_fields(event._asdict()) | _place(links.get(event.id)) for event in page)
+
+
+def _place(link: chain.Checkpoint | None) -> dict[str, Any]:
+    """Null for a row from before the chain that is not sealed yet."""
+    return {"chain": link and checkpoints.as_json(link)}
 
 
 def _decision(decision: Decision, inputs: Inputs) -> dict[str, Any]:
-    score, provenance = decision.score, decision.provenance
+    score, provenance, grounds = decision.score, decision.provenance, decision.grounds
     return _fields(
         {
             "id": decision.id,
@@ -72,17 +133,35 @@ def _decision(decision: Decision, inputs: Inputs) -> dict[str, Any]:
             "reasons": [reason._asdict() for reason in score.reasons],
             **provenance._asdict(),
             "thresholds": asdict(provenance.thresholds),
+            "rule": grounds.rule if grounds else "",
+            "list": grounds.deciding_list if grounds else "",
+            "policy_version": decision.versions.policy,
+            "lists_version": decision.versions.lists,
             "lineage": decision.lineage and decision.lineage._asdict(),
+            "screening": decision.screening and _screening(decision.screening),
             "transaction": _fields(inputs.transaction._asdict()) | {"features": inputs.features},
         }
     )
+
+
+def _screening(known: Screening) -> dict[str, Any]:
+    path = list(map(transfer_document, known.exposure.path))
+    return known._asdict() | {
+        "transfer": known.transfer and transfer_document(known.transfer),
+        "exposure": known.exposure._asdict() | {"path": path},
+    }
+
+
+def transfer_document(transfer: Transfer) -> dict[str, Any]:
+    # As text, since most readers of JSON would round it.
+    return _fields(transfer._asdict()) | {"amount": str(transfer.amount)}
 
 
 def _fields(record: Any) -> dict[str, Any]:
     """Times become RFC 3339."""
     return {
         name: (_EPOCH + timedelta(microseconds=value)).isoformat()
-        if name.endswith("_time") and value is not None
+        if name.rpartition("_")[2] == "time" and value is not None
         else value
         for name, value in record.items()
     }

@@ -2,12 +2,20 @@
 
 from typing import NamedTuple
 
+from riskline.domain.decisions import Route, Stored
 from riskline.review.evidence import Evidence
 from riskline.store.backends.database import Database
-from riskline.store.log import neighbours
-from riskline.store.log.neighbours import Neighbour
+from riskline.store.log import graph_nodes
 
 _SHOWN = 7
+
+
+class Neighbour(NamedTuple):
+    transaction_id: str
+    probability: float
+    route: Route
+    case_id: str | None
+    parent_ids: tuple[str, ...]
 
 
 class Level(NamedTuple):
@@ -27,16 +35,26 @@ def around(database: Database, evidence: Evidence) -> list[Level]:
         decision.transaction_id, score.illicit_probability, score.route, None, parent_ids
     )
 
-    def level(title: str, found: list[Neighbour]) -> Level:
-        new = [node for node in found if node.transaction_id not in placed]
+    def level(title: str, found: list[Stored]) -> Level:
+        new = [
+            Neighbour(
+                sent.id,
+                made.score.illicit_probability,
+                made.score.route,
+                made.case_id,
+                sent.parent_ids,
+            )
+            for made, sent, _ in found
+            if sent.id not in placed
+        ]
         placed.update(node.transaction_id for node in new)
         new.sort(key=lambda node: (-node.probability, node.transaction_id))
         return Level(title, new[:_SHOWN], len(new[_SHOWN:]))
 
     with database.read() as connection:
-        parents = level("Parents", neighbours.ancestors(connection, decision, [*{*parent_ids}]))
-        children = level("Spent by", neighbours.children(connection, decision))
+        parents = level("Parents", graph_nodes.ancestors(connection, decision, [*{*parent_ids}]))
+        children = level("Spent by", graph_nodes.children(connection, decision))
         further = sorted({key for parent in parents.shown for key in parent.parent_ids})
-        earlier = level("Their parents", neighbours.ancestors(connection, decision, further))
+        earlier = level("Their parents", graph_nodes.ancestors(connection, decision, further))
     levels = [earlier, parents, Level("This transaction", [own], 0), children]
     return [found for found in levels if found.shown]

@@ -1,22 +1,23 @@
-"""The rules that give a score its route."""
+"""How a model's own thresholds give a score its route."""
 
 import numpy as np
 
-from riskline.domain.arrays import Bools, Float32s, Float64s, Indices
+from riskline.domain.arrays import Bools, Float32s, Float64s
+from riskline.domain.batches import CAUSE_CODE, ROUTE_CODE, ROUTE_SHIFT, ROUTES, Codes
 from riskline.domain.decisions import Cause, Route, Thresholds
 from riskline.engines.uncertainty import Estimate
 
-_REVIEW_CAUSES = (Cause.HIGH_MUTUAL_INFORMATION, Cause.OUT_OF_RANGE, Cause.BORDERLINE_PROBABILITY)
-_FLAG = 1 << len(_REVIEW_CAUSES)
-
-# An outcome is a bit set of review causes, or else _FLAG, or else 0. These two decode it.
-ROUTES = (Route.CLEAR, *[Route.REVIEW] * (_FLAG - 1), Route.FLAG)
-CAUSES = (
-    *(
-        tuple(cause for bit, cause in enumerate(_REVIEW_CAUSES) if outcome >> bit & 1)
-        for outcome in range(_FLAG)
-    ),
-    (Cause.HIGH_PROBABILITY,),
+_THIN = ROUTE_CODE[Route.REVIEW] + CAUSE_CODE[Cause.THIN_HISTORY]
+_REVIEW_CAUSES = 7
+# By the three causes of review as bits, and a fourth for a high probability.
+_CODES = np.array(
+    [
+        ROUTE_CODE[Route.REVIEW] + (bits & _REVIEW_CAUSES)
+        if bits & _REVIEW_CAUSES
+        else bits and ROUTE_CODE[Route.FLAG] + CAUSE_CODE[Cause.HIGH_PROBABILITY]
+        for bits in range(16)
+    ],
+    np.uint16,
 )
 
 
@@ -25,17 +26,20 @@ def out_of_range(features: Float32s, lowest: Float64s, highest: Float64s) -> Boo
     return np.asarray(((features < lowest) | (features > highest)).any(axis=1))
 
 
-def decide(estimate: Estimate, far: Bools, thresholds: Thresholds) -> Indices:
-    """Returns an outcome for each row: an index into ROUTES and CAUSES."""
+def decide(estimate: Estimate, far: Bools, thresholds: Thresholds) -> Codes:
     probability = estimate.probability
     # Written as a negation, so that a score that is not a number goes to review.
     uncertain = ~(estimate.mutual_information < thresholds.review_mutual_information)
     borderline = (probability > thresholds.review_probability_low) & (
         probability < thresholds.review_probability_high
     )
-    review = uncertain * 1 + far * 2 + borderline * 4
-    return np.where(review > 0, review, (probability >= thresholds.flag_probability) * _FLAG)
+    bits = np.array([uncertain, far, borderline, probability >= thresholds.flag_probability])
+    return _CODES.take(np.packbits(bits, axis=0, bitorder="little").ravel())
 
 
-def reviewed(outcomes: Indices) -> Bools:
-    return (outcomes > 0) & (outcomes < _FLAG)
+def with_thin_history(code: int) -> int:
+    return code & _REVIEW_CAUSES | _THIN
+
+
+def reviewed(codes: Codes) -> Bools:
+    return np.asarray(codes >> ROUTE_SHIFT == ROUTES.index(Route.REVIEW))

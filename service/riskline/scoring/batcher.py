@@ -1,83 +1,113 @@
 """Merges concurrent work into batches, with no timer."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import queue
+import threading
+from collections.abc import Callable, Sequence, Sized
 from typing import Generic, TypeVar
 
-from riskline.domain import limits
 from riskline.domain.errors import UnavailableError
 
-Item = TypeVar("Item")
+Item = TypeVar("Item", bound=Sized)
 Result = TypeVar("Result")
+
+# A smaller batch waits for the one in progress: a second thread would only take turns with it.
+_ROWS_WORTH_A_THREAD = 100
 
 
 class Batcher(Generic[Item, Result]):
-    """Runs `process` on one worker thread. What arrives while it is busy is the next batch."""
+    """Runs `process` on worker threads. What arrives while they are busy is the next batch.
+
+    `process` may give None for items that must wait for the others. Those are run next.
+    """
 
     def __init__(
         self,
-        process: Callable[[list[Item]], Sequence[Result | Exception]],
-        most_rows: int = limits.ROWS_PER_CALL,
+        process: Callable[[list[Item]], Sequence[Result | Exception | None]],
+        most_rows: int,
+        threads: int = 1,
     ) -> None:
-        self._process, self._most_rows = process, most_rows
-        self._worker = ThreadPoolExecutor(max_workers=1)
-        self._waiting: dict[asyncio.Future[Result], tuple[Item, int]] = {}
-        self._draining: asyncio.Task[None] | None = None
+        self._process, self._most_rows, self._threads = process, most_rows, threads
+        self._loop = asyncio.get_running_loop()
+        self._waiting: list[tuple[asyncio.Future[Result], Item]] = []
+        self._running: dict[int, list[tuple[asyncio.Future[Result], Item]]] = {}
+        self._handed = queue.SimpleQueue[list[tuple[asyncio.Future[Result], Item]] | None]()
+        self._scheduled = False
+        self._workers = [threading.Thread(target=self._work, daemon=True) for _ in range(threads)]
+        for worker in self._workers:
+            worker.start()
 
-    async def submit(self, item: Item, rows: int) -> Result:
-        future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        self._waiting[future] = (item, rows)
-        if self._draining is None or self._draining.done():
-            self._draining = asyncio.create_task(self._drain())
-        try:
-            return await future
-        finally:
-            # A caller who gave up must not leave work behind.
-            self._waiting.pop(future, None)
+    def submit(self, item: Item) -> asyncio.Future[Result]:
+        """An item whose future is cancelled before its turn leaves no work behind."""
+        future: asyncio.Future[Result] = self._loop.create_future()
+        self._waiting.append((future, item))
+        if not self._scheduled and len(self._running) < self._threads:
+            # Not at once, so that the calls which arrived together go together.
+            self._scheduled = True
+            self._loop.call_soon(self._hand_over)
+        return future
+
+    def fail_all(self, error: Callable[[], Exception]) -> None:
+        """Answers every caller now. A batch in progress may still commit."""
+        for batch in (self._waiting, *self._running.values()):
+            for future, _ in batch:
+                if not future.done():
+                    future.set_exception(error())
+        self._waiting = []
 
     async def close(self) -> None:
-        if self._draining is not None:
-            await self._draining
-        self._worker.shutdown()
+        for _ in self._workers:
+            self._handed.put(None)
+        for worker in self._workers:
+            await asyncio.to_thread(worker.join)
 
-    async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
-        while batch := self._take():
-            results = await loop.run_in_executor(self._worker, self._run, list(batch.values()))
-            for future, result in zip(batch, results, strict=True):
-                if future.cancelled():
-                    continue
-                if isinstance(result, Exception):
-                    future.set_exception(result)
-                else:
-                    future.set_result(result)
+    def _hand_over(self) -> None:
+        self._scheduled = False
+        self._waiting = [entry for entry in self._waiting if not entry[0].done()]
+        while self._waiting and len(self._running) < self._threads:
+            count = rows = 0
+            for _, item in self._waiting:
+                if count and rows + len(item) > self._most_rows:
+                    break
+                count, rows = count + 1, rows + len(item)
+            if self._running and rows < _ROWS_WORTH_A_THREAD:
+                return
+            batch, self._waiting = self._waiting[:count], self._waiting[count:]
+            self._running[id(batch)] = batch
+            self._handed.put(batch)
 
-    def _run(self, items: list[Item]) -> Sequence[Result | Exception]:
-        return each_alone_on_failure(self._process, items)
+    def _work(self) -> None:
+        while batch := self._handed.get():
+            results: list[Result | Exception | None] = [None] * len(batch)
+            while left := [index for index, result in enumerate(results) if result is None]:
+                found = self._each_alone_on_failure([batch[index][1] for index in left])
+                for index, result in zip(left, found, strict=True):
+                    results[index] = result
+            # One wake-up of the loop answers the whole batch.
+            self._loop.call_soon_threadsafe(self._answer, batch, results)
 
-    def _take(self) -> dict[asyncio.Future[Result], Item]:
-        batch: dict[asyncio.Future[Result], Item] = {}
-        total = 0
-        for future, (item, rows) in self._waiting.items():
-            total += rows
-            if batch and total > self._most_rows:
-                break
-            batch[future] = item
-        for future in batch:
-            del self._waiting[future]
-        return batch
+    def _answer(
+        self,
+        batch: list[tuple[asyncio.Future[Result], Item]],
+        results: list[Result | Exception | None],
+    ) -> None:
+        del self._running[id(batch)]
+        self._hand_over()
+        for (future, _), result in zip(batch, results, strict=True):
+            if future.done():
+                continue
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            elif result is not None:
+                future.set_result(result)
 
-
-def each_alone_on_failure(
-    process: Callable[[list[Item]], Sequence[Result | Exception]], items: list[Item]
-) -> Sequence[Result | Exception]:
-    try:
-        return process(items)
-    except UnavailableError as error:
-        return [UnavailableError(*error.args) for _ in items]
-    except Exception as error:
-        if len(items) == 1:
-            return [error]
-        # One caller's item may be at fault, so each gets a run of its own.
-        return [each_alone_on_failure(process, [item])[0] for item in items]
+    def _each_alone_on_failure(self, items: list[Item]) -> Sequence[Result | Exception | None]:
+        try:
+            return self._process(items)
+        except UnavailableError as error:
+            return [UnavailableError(*error.args) for _ in items]
+        except Exception as error:
+            if len(items) == 1:
+                return [error]
+            # One caller's item may be at fault, so each gets a run of its own.
+            return [self._each_alone_on_failure([item])[0] for item in items]

@@ -1,96 +1,75 @@
-"""The request path."""
+"""Sends each call to the batcher for its model and its kind."""
 
-import time
-from collections.abc import Callable, Sequence
-from functools import partial
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import Sequence
 
+from riskline.domain.batches import Call, Decisions
 from riskline.domain.cases import ReviewPolicy
-from riskline.domain.decisions import Decision, ScoreRequest
 from riskline.domain.errors import UnavailableError
-from riskline.graphs.online import ROWS_PER_BATCH
+from riskline.engines.base import EngineLostError
+from riskline.graphs import online
 from riskline.models.slot import Slot
-from riskline.scoring.batcher import Batcher, each_alone_on_failure
-from riskline.scoring.sweeps import Call, Sweeper
-from riskline.store.backends.database import Database
-from riskline.store.log.decision_log import Entry, Receipt, record
+from riskline.scoring import batch
+from riskline.scoring.batch import Gather
+from riskline.scoring.batcher import Batcher
+from riskline.scoring.pipeline import Answers, Pipeline
+from riskline.store.backends.database import Database, stuck
 from riskline.telemetry.metrics import Metrics
 
-# A smaller batch is committed on the engine's thread: a handover would cost more than it saves.
-_ROWS_WORTH_OVERLAPPING = 100
+_log = logging.getLogger(__name__)
+
+# A call with more rows has a thread of its own kind, so that small calls never wait behind it.
+_ROWS_PER_BATCH = 1024
 
 
 class Scorer:
     def __init__(
-        self, slots: Sequence[Slot], database: Database, metrics: Metrics, policy: ReviewPolicy
+        self, slots: Sequence[Slot], database: Database, metrics: Metrics, review: ReviewPolicy
     ) -> None:
-        self._database, self._metrics, self._policy = database, metrics, policy
-        self._engines: dict[str, Batcher[Call, Entry | Receipt]] = {}
-        self._online: dict[str, Batcher[Call, Receipt]] = {}
-        for slot in slots:
-            sweeper = Sweeper(slot, database, metrics, policy)
-            sweep = sweeper.whole_graphs if slot.is_graph else sweeper.rows
-            self._engines[slot.name] = Batcher(partial(self._sweep, sweep))
-            if slot.is_graph:
-                process = partial(self._score_and_commit, sweeper)
-                self._online[slot.name] = Batcher(process, ROWS_PER_BATCH)
-        # A batcher of its own: calls share a commit, and the next sweep overlaps with it.
-        self._log = Batcher(self._commit)
+        self._slots = {slot.name: slot for slot in slots}
+        self._parts = database, metrics, review
+        self._batchers: dict[tuple[str, Gather, bool], Batcher[Call, Decisions]] = {}
+        # Set when an engine can no longer run, which only a new process mends.
+        self.engine_lost = False
 
-    async def score(self, slot: Slot, request: ScoreRequest) -> list[Decision]:
-        call, rows = Call(request, time.perf_counter()), len(request.transactions)
-        if slot.is_graph and request.edges is None:
-            return (await self._online[slot.name].submit(call, rows)).decisions
-        outcome = await self._engines[slot.name].submit(call, rows)
-        if isinstance(outcome, Receipt):
-            return outcome.decisions
-        swept = time.perf_counter()
-        receipt: Receipt = await self._log.submit(outcome, rows)
-        self._metrics.store_seconds.observe(time.perf_counter() - swept)
-        return receipt.decisions
+    def score(self, call: Call) -> asyncio.Future[Decisions]:
+        """The future is done once the decisions are synced to disk."""
+        if self._parts[0].is_stuck:
+            raise stuck()
+        gather: Gather = batch.of_transfers if call.screened else batch.of_rows
+        if self._slots[call.model].is_graph:
+            gather = batch.of_cones if call.edges is None else batch.of_whole_graph
+        key = call.model, gather, gather is batch.of_rows and len(call) > _ROWS_PER_BATCH
+        if key not in self._batchers:
+            self._batchers[key] = self._new_batcher(*key)
+        return self._batchers[key].submit(call)
+
+    def fail_waiting(self) -> None:
+        """Callers of a stuck store are told so. Their retries find whatever it commits later."""
+        for batcher in self._batchers.values():
+            batcher.fail_all(stuck)
 
     async def close(self) -> None:
-        for engine in self._engines.values():
-            await engine.close()
-        for online in self._online.values():
-            await online.close()
-        await self._log.close()
+        for batcher in self._batchers.values():
+            await batcher.close()
 
-    def _sweep(
-        self, sweep: Callable[[list[Call]], list[Entry | Exception]], calls: list[Call]
-    ) -> Sequence[Entry | Receipt | Exception]:
-        swept = sweep(calls)
-        small = sum(len(call.request.transactions) for call in calls) < _ROWS_WORTH_OVERLAPPING
-        return self._commit_now(swept) if small else swept
+    def _new_batcher(self, model: str, gather: Gather, large: bool) -> Batcher[Call, Decisions]:
+        pipeline = Pipeline(self._slots[model], gather, *self._parts)
 
-    def _score_and_commit(self, sweeper: Sweeper, calls: list[Call]) -> list[Receipt | Exception]:
-        """Online calls commit before the next are scored, so a child always finds its parent."""
-        results: list[Receipt | Exception] = []
-        while waiting := calls[len(results) :]:
-            results += self._commit_now(_sweep_leading(sweeper, waiting))
-        return results
+        def process(calls: list[Call]) -> Answers:
+            try:
+                return pipeline.run(calls)
+            except EngineLostError as error:
+                _log.critical("The engine cannot run any more, so this process stops: %s", error)
+                self.engine_lost = True
+                os.kill(os.getpid(), signal.SIGTERM)
+                raise UnavailableError(
+                    "the engine failed; retry with the same request_id"
+                ) from error
 
-    def _commit_now(self, swept: Sequence[Entry | Exception]) -> list[Receipt | Exception]:
-        entries = [entry for entry in swept if isinstance(entry, Entry)]
-        started = time.perf_counter()
-        receipts = iter(each_alone_on_failure(self._commit, entries) if entries else ())
-        seconds = time.perf_counter() - started
-        for _ in entries:
-            self._metrics.store_seconds.observe(seconds)
-        return [next(receipts) if isinstance(item, Entry) else item for item in swept]
-
-    def _commit(self, entries: list[Entry]) -> list[Receipt | Exception]:
-        receipts = record(self._database, entries, self._policy)
-        self._metrics.decided(
-            r.decisions for r in receipts if isinstance(r, Receipt) and not r.repeated
-        )
-        return receipts
-
-
-def _sweep_leading(sweeper: Sweeper, calls: list[Call]) -> Sequence[Entry | Exception]:
-    try:
-        return sweeper.online(calls)
-    except UnavailableError as error:
-        return [UnavailableError(*error.args) for _ in calls]
-    except Exception as error:
-        # Any of the calls may be at fault, and the others must still be scored in order.
-        return [error] if len(calls) == 1 else _sweep_leading(sweeper, calls[: len(calls) // 2])
+        most_rows = online.ROWS_PER_BATCH if gather is batch.of_cones else _ROWS_PER_BATCH
+        # With a second thread, one batch's sweep overlaps with another's commit.
+        return Batcher(process, most_rows, 2 if gather is batch.of_rows and not large else 1)

@@ -9,24 +9,28 @@ from concurrent.futures import ThreadPoolExecutor
 from riskline.access.keyring import FRESH_SECONDS
 from riskline.api.parts import Parts
 from riskline.domain.errors import UnavailableError
+from riskline.store.log import earlier, lookups
 
 _log = logging.getLogger(__name__)
 
 _STORE_SECONDS = 0.5
 _DRIFT_SECONDS = 2.0
+_SHORT_SECONDS = 0.2
 
 
 class Upkeep:
     def __init__(self, parts: Parts, publish: Callable[[bool], Awaitable[None]]) -> None:
         self.ready = False
         self._parts, self._publish = parts, publish
-        self._threads = ThreadPoolExecutor(max_workers=2)
+        self._threads = ThreadPoolExecutor(max_workers=4)
+        self._store_answers = self._sealing = True
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
         await self._set_ready(True)
         chores = {self._keys: FRESH_SECONDS / 3, self._store: _STORE_SECONDS}
-        chores[self._drift] = _DRIFT_SECONDS
+        chores |= {self._drift: _DRIFT_SECONDS, self._readiness: _SHORT_SECONDS}
+        chores |= {self._index: _SHORT_SECONDS, self._work_off: _SHORT_SECONDS}
         self._tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores.items()]
 
     async def go_unready(self) -> None:
@@ -50,12 +54,35 @@ class Upkeep:
 
         try:
             await asyncio.get_running_loop().run_in_executor(self._threads, follow)
-            healthy = True
+            self._store_answers = True
         except UnavailableError:
-            healthy = False
+            self._store_answers = False
+
+    async def _readiness(self) -> None:
+        """On the loop, since a stuck store holds every thread that asks it."""
+        if stuck := self._parts.database.is_stuck:
+            self._parts.scorer.fail_waiting()
+        healthy = self._store_answers and not stuck
         if healthy != self.ready:
             _log.warning("Ready: the store is back" if healthy else "Not ready: the store fails")
             await self._set_ready(healthy)
+
+    async def _index(self) -> None:
+        await self._in_steps(lambda: lookups.index_step(self._parts.database), rest=0)
+
+    async def _work_off(self) -> None:
+        await self._in_steps(lambda: self._parts.rechecks.step() or self._seal(), rest=1)
+
+    def _seal(self) -> bool:
+        self._sealing = self._sealing and self._parts.database.write(earlier.seal_step)
+        return self._sealing
+
+    async def _in_steps(self, step: Callable[[], bool], *, rest: float) -> None:
+        """After each step it rests that many times as long, which leaves the store to callers."""
+        loop = asyncio.get_running_loop()
+        with contextlib.suppress(UnavailableError):
+            while (started := loop.time()) and await loop.run_in_executor(self._threads, step):
+                await asyncio.sleep(rest * (loop.time() - started))
 
     async def _drift(self) -> None:
         for slot in self._parts.registry.slots.values():

@@ -15,7 +15,7 @@ class Deployment(NamedTuple):
     shadow: str | None = None
 
 
-class Tally(NamedTuple):
+class ShadowTally(NamedTuple):
     compared_rows: int = 0
     disagreed_rows: int = 0
     live_review_rows: int = 0
@@ -37,7 +37,7 @@ def save(connection: sa.Connection, model: str, deployment: Deployment) -> None:
     )
 
 
-def add_tally(database: Database, live: str, shadow: str, tally: Tally) -> None:
+def add_tally(database: Database, live: str, shadow: str, tally: ShadowTally) -> None:
     columns = shadow_tallies.c
     increase = (
         sa.update(shadow_tallies)
@@ -52,8 +52,8 @@ def add_tally(database: Database, live: str, shadow: str, tally: Tally) -> None:
     database.write(add)
 
 
-def tallies(database: Database) -> dict[tuple[str, str], Tally]:
+def tallies(database: Database) -> dict[tuple[str, str], ShadowTally]:
     """By live and shadow version."""
     with database.read() as connection:
         rows = connection.execute(sa.select(shadow_tallies))
-        return {(live, shadow): Tally(*counts) for live, shadow, *counts in rows}
+        return {(live, shadow): ShadowTally(*counts) for live, shadow, *counts in rows}

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from riskline.domain import ids
 from riskline.domain.cases import SECOND
 from riskline.store.backends.database import Connection, Database
-from riskline.store.tables import Text, events, metadata
+from riskline.store.log.tables import events
+from riskline.store.tables import Text, metadata
 
 endpoints = sa.Table(
     "webhook_endpoints",

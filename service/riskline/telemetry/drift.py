@@ -2,14 +2,13 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from riskline.bundle.manifest import Reference
-from riskline.domain.arrays import Float32s, Float64s
-from riskline.domain.decisions import Score
+from riskline.domain.arrays import Float32s, Float64s, Indices
 
 # With fewer rows, chance alone gives distances near the alert's.
 FEWEST_ROWS = 500
@@ -52,16 +51,21 @@ class Window:
         self._random = np.random.default_rng(0)
         self._lock = threading.Lock()
 
-    def add(self, features: Float32s, scores: Sequence[Score]) -> None:
+    def add(self, features: Float32s, estimate: tuple[Float64s, Float64s, Float64s]) -> None:
+        probability, _, information = estimate
         with self._lock:
-            if len(scores) > _ROWS_PER_BATCH:
+            chosen: Indices | slice = slice(None)
+            if len(features) > _ROWS_PER_BATCH:
                 # Not every nth row, which would see one side of a batch that alternates.
-                chosen = self._random.choice(len(scores), _ROWS_PER_BATCH, replace=False)
-                features, scores = features[chosen], [scores[row] for row in chosen.tolist()]
-            outputs = [(score.illicit_probability, score.mutual_information) for score in scores]
-            places = np.arange(self._seen, self._seen + len(outputs)) % len(self._rows)
-            self._rows[places, :-2], self._rows[places, -2:] = features, outputs
-            self._seen, self._added = self._seen + len(outputs), self._clock()
+                chosen = self._random.choice(len(features), _ROWS_PER_BATCH, replace=False)
+            count, start = min(len(features), _ROWS_PER_BATCH), self._seen % len(self._rows)
+            places: Indices | slice = slice(start, start + count)
+            if start + count > len(self._rows):
+                places = np.arange(start, start + count) % len(self._rows)
+            self._rows[places, :-2] = features[chosen]
+            self._rows[places, -2] = probability[chosen]
+            self._rows[places, -1] = information[chosen]
+            self._seen, self._added = self._seen + count, self._clock()
 
     def drift(self) -> Drift | None:
         """None until there are enough rows, and while no more arrive."""

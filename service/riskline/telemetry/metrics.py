@@ -1,18 +1,18 @@
 """The service's Prometheus metrics. With several workers, the library shares them through files."""
 
+import collections
 import functools
 import threading
 import time
 from bisect import bisect_left
-from collections import Counter as Tally
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.utils import floatToGoString
 
-from riskline.domain.decisions import Decision, Route, Score
+from riskline.domain.batches import route_and_causes
+from riskline.domain.decisions import Route
 from riskline.telemetry.drift import Drift
 
 _SECONDS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -25,10 +25,10 @@ SHADOW_OUTCOMES = ("compared", "disagreed", "live_review", "shadow_review", "she
 class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
-        counter, gauge, histogram = self._counter, self._gauge, self._histogram
+        counter, gauge, histogram = self.counter, self.gauge, self._histogram
 
-        self._calls = counter("calls", "Finished gRPC calls.", "method", "code")
-        self._call_seconds = histogram("call_seconds", "Time spent in a gRPC call.", "method")
+        self._calls = counter("calls", "Finished calls.", "method", "code")
+        self._call_seconds = histogram("call_seconds", "Time spent in a call.", "method")
         self.stream_messages = counter("stream_messages", "Answered ScoreStream messages.", "code")
         self._queue_seconds = histogram("queue_seconds", "A call's wait for the engine.", "model")
         self._engine_seconds = histogram("engine_seconds", "Time to score a batch.", "model")
@@ -37,6 +37,9 @@ class Metrics:
         self._decisions = counter("decisions", "Committed decisions.", "model", "route")
         self._probability = _Bins(counter, "illicit_probability", _PROBABILITIES)
         self._percentile = _Bins(counter, "mutual_information_percentile", _PERCENTILES)
+        self.routed = counter("routed", "Decisions that the model did not route.", "by", "name")
+        self.recorded = counter("transfers_recorded", "Transfers new to the ledger.")()
+        self.recheck_cases = counter("recheck_cases", "Cases on earlier CLEAR decisions.")()
         self.shadow_rows = counter("shadow_rows", "Rows offered to a shadow.", "model", "outcome")
         self._model_info = gauge(
             "model_info", "1 for each live model.", "model", "version", "engine", "device"
@@ -87,16 +90,13 @@ class Metrics:
         for wait in waits:
             queue_seconds.observe(wait)
 
-    def decided(self, calls: Iterable[Sequence[Decision]]) -> None:
-        by_model: dict[str, list[Score]] = defaultdict(list)
-        for decisions in calls:
-            by_model[decisions[0].provenance.model] += [decision.score for decision in decisions]
-        for model, scores in by_model.items():
-            probabilities, _, _, percentiles, routes, *_ = zip(*scores, strict=True)
-            for route, count in Tally(routes).items():
-                self._decisions(model, route).inc(count)
-            self._probability.observe(model, probabilities)
-            self._percentile.observe(model, percentiles)
+    def decided(
+        self, model: str, codes: list[int], probabilities: list[float], percentiles: list[float]
+    ) -> None:
+        for code, count in collections.Counter(codes).items():
+            self._decisions(model, route_and_causes(code)[0]).inc(count)
+        self._probability.observe(model, probabilities)
+        self._percentile.observe(model, percentiles)
 
     def drifted(self, model: str, names: Sequence[str], drift: Drift) -> None:
         """Sets every feature's; only `exposition` sees all workers, so it picks the worst."""
@@ -115,10 +115,10 @@ class Metrics:
             self._cpu.inc(cpu - self._cpu_counted)
             self._cpu_counted = cpu
 
-    def _counter(self, name: str, about: str, *labels: str) -> Any:
+    def counter(self, name: str, about: str, *labels: str) -> Any:
         return _by_labels(Counter(f"riskline_{name}", about, labels, registry=self.registry))
 
-    def _gauge(self, name: str, about: str, *labels: str, across: Any = "livemax") -> Any:
+    def gauge(self, name: str, about: str, *labels: str, across: Any = "livemax") -> Any:
         return _by_labels(
             Gauge(
                 f"riskline_{name}", about, labels, registry=self.registry, multiprocess_mode=across
@@ -153,7 +153,7 @@ class _Bins:
             self._counts(model, label)
 
     def observe(self, model: str, values: Sequence[float]) -> None:
-        bins = Tally(map(functools.partial(bisect_left, self._bounds), values))
+        bins = collections.Counter(map(functools.partial(bisect_left, self._bounds), values))
         for index, count in bins.items():
             self._counts(model, self._labels[index]).inc(count)
         self._counts(model, "sum").inc(sum(values))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskline.domain.arrays import Bools, Float64s, Indices
+from riskline.domain.batches import Codes
 from riskline.domain.decisions import Thresholds
 from riskline.engines.uncertainty import Estimate
 from riskline.routing import model_rules
@@ -84,7 +85,7 @@ def by_information(labels: Bools, sampled: Estimate) -> Judged:
     )
 
 
-def as_served(labels: Bools, swept: Estimate, outcomes: Indices, thresholds: Thresholds) -> Judged:
+def as_served(labels: Bools, swept: Estimate, outcomes: Codes, thresholds: Thresholds) -> Judged:
     predicted = swept.probability >= thresholds.flag_probability
     return Judged(
         labels,

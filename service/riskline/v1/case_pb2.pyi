@@ -136,8 +136,6 @@ class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.V
     EVENT_KIND_DECISIONS_PRUNED: _EventKind.ValueType  # 18
     EVENT_KIND_LIST_CHANGED: _EventKind.ValueType  # 19
     EVENT_KIND_POLICY_APPLIED: _EventKind.ValueType  # 20
-    EVENT_KIND_RECHECK_LIMITED: _EventKind.ValueType  # 21
-    """More earlier decisions would now be stopped than may get a case at once."""
 
 class EventKind(_EventKind, metaclass=_EventKindEnumTypeWrapper):
     """Later releases may add kinds; skip those that you do not know."""
@@ -166,8 +164,6 @@ EVENT_KIND_KEY_REVOKED: EventKind.ValueType  # 17
 EVENT_KIND_DECISIONS_PRUNED: EventKind.ValueType  # 18
 EVENT_KIND_LIST_CHANGED: EventKind.ValueType  # 19
 EVENT_KIND_POLICY_APPLIED: EventKind.ValueType  # 20
-EVENT_KIND_RECHECK_LIMITED: EventKind.ValueType  # 21
-"""More earlier decisions would now be stopped than may get a case at once."""
 Global___EventKind: _TypeAlias = EventKind  # noqa: Y015
 
 @_typing.final

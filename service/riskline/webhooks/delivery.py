@@ -68,13 +68,13 @@ def pause_seconds(failures: int) -> float:
 
 class _Meters:
     def __init__(self, metrics: Metrics) -> None:
-        self.attempts = metrics._counter(
+        self.attempts = metrics.counter(
             "webhook_attempts", "Requests to an endpoint.", "endpoint", "result"
         )
-        self.backlog = metrics._gauge(
+        self.backlog = metrics.gauge(
             "webhook_backlog_events", f"Undelivered, up to {_MOST_COUNTED:,}.", "endpoint"
         )
-        self.age = metrics._gauge(
+        self.age = metrics.gauge(
             "webhook_backlog_age_seconds", "Of the oldest undelivered event.", "endpoint"
         )
 

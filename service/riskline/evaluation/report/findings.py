@@ -7,11 +7,11 @@ import numpy as np
 
 from riskline.bundle import folder
 from riskline.domain.arrays import Bools
+from riskline.domain.batches import ROUTE_SHIFT, ROUTES
 from riskline.domain.decisions import Route
 from riskline.evaluation import intervals
 from riskline.evaluation.bundle_run import BundleRun
 from riskline.evaluation.intervals import interval, named, resampled, resamples
-from riskline.routing import model_rules
 from riskline.training import gaps, tuning
 from riskline.training.card import routing_basis
 from riskline.training.dataset import Dataset
@@ -146,7 +146,7 @@ def _risk_coverage(judged: Judged, reviewed_at: Callable[[float], Bools]) -> dic
 def _routes(served: BundleRun, labels: Bools) -> dict[str, dict[str, int]]:
     counts = {}
     for route in Route:
-        taken = labels[np.array([item is route for item in model_rules.ROUTES])[served.outcomes]]
+        taken = labels[served.outcomes >> ROUTE_SHIFT == ROUTES.index(route)]
         counts[route.value] = {"licit": int((~taken).sum()), "illicit": int(taken.sum())}
     return counts
 

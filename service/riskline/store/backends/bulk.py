@@ -1,11 +1,12 @@
 """Many rows or keys in few statements."""
 
 import functools
-import json
 from collections.abc import Iterator, Sequence
+from enum import IntEnum
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import sqlalchemy as sa
 
 Rows = list[tuple[Any, ...]]
@@ -13,8 +14,19 @@ Rows = list[tuple[Any, ...]]
 # Both databases limit the parameters of a statement.
 _KEYS_PER_QUERY = 10_000
 _ROWS_PER_INSERT = 256
+_FEW_ROWS = 16
 
-_as_json = json.JSONEncoder(ensure_ascii=False).encode
+_Item = TypeVar("_Item")
+
+
+class Lock(IntEnum):
+    """PostgreSQL's advisory locks. The first half of each spells "RISK"."""
+
+    ALONE = 0x5249534B_00000001
+    CHAIN = 0x5249534B_00000002
+    LEDGER = 0x5249534B_00000003
+    PRUNING = 0x5249534B_00000004
+    LOOKUPS = 0x5249534B_00000005
 
 
 def driver(connection: sa.Connection) -> Any:
@@ -23,64 +35,84 @@ def driver(connection: sa.Connection) -> Any:
 
 
 def insert_rows(
-    connection: sa.Connection, table: sa.Table, columns: Sequence[str], rows: Rows
-) -> None:
+    connection: sa.Connection,
+    table: sa.Table,
+    columns: Sequence[str],
+    rows: Rows,
+    *,
+    on_conflict: str = "",
+) -> int:
+    """Returns how many rows were written."""
     if not rows:
-        return
-    target, raw = f"{table.name} ({', '.join(columns)})", driver(connection)
-    if connection.dialect.name != "sqlite":
-        with raw.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
+        return 0
+    raw, sqlite, columns = driver(connection), is_sqlite(connection), tuple(columns)
+    if not sqlite and not on_conflict and len(rows) > _FEW_ROWS:
+        statement = f"COPY {table.name} ({', '.join(columns)}) FROM STDIN"
+        with raw.cursor() as cursor, cursor.copy(statement) as copy:
             for row in rows:
                 copy.write_row(row)
-        return
+        return len(rows)
     # Not executemany, which gives up the GIL at every row, and then has to wait for it.
-    done = 0
+    done = written = 0
     while left := len(rows) - done:
         # Few sizes, so that each statement is compiled once.
-        count = left if left <= 16 else min(1 << left.bit_length() - 1, _ROWS_PER_INSERT)
+        count = left if left <= _FEW_ROWS else min(left - left % _FEW_ROWS, _ROWS_PER_INSERT)
         values = [*chain.from_iterable(rows[done : done + count])]
-        raw.execute(_insert(target, len(columns), count), values)
+        statement = _insert(table.name, columns, count, on_conflict, sqlite)
+        written += raw.execute(statement, values).rowcount
         done += count
+    return written
 
 
-@functools.lru_cache(maxsize=256)
-def _insert(target: str, width: int, rows: int) -> str:
+@functools.lru_cache(maxsize=1024)
+def _insert(table: str, columns: tuple[str, ...], rows: int, on_conflict: str, sqlite: bool) -> str:
+    marks = f"({', '.join(['?' if sqlite else '%s'] * len(columns))})"
     # OR FAIL spares a journal for the statement; any failure rolls the transaction back anyway.
-    marks = f"({', '.join('?' * width)})"
-    return f"INSERT OR FAIL INTO {target} VALUES {', '.join([marks] * rows)}"
+    return (
+        f"INSERT {'OR FAIL' * sqlite} INTO {table} ({', '.join(columns)}) "
+        f"VALUES {', '.join([marks] * rows)} {on_conflict and 'ON CONFLICT ' + on_conflict}"
+    )
 
 
-class Lookup:
-    """A query for the request path. `{keys}` stands for a test against a list, after any `?`."""
+class Query:
+    """SQL for the request path. `{keys}` stands for a test against a list, after every `?`."""
 
-    def __init__(self, query: str, *, locking: str = "") -> None:
-        self._sqlite = query.format(keys="IN (SELECT value FROM json_each(?))")
-        self._postgresql = f"{query.format(keys='= ANY(?)')} {locking}".replace("?", "%s")
+    def __init__(self, text: str, *, locking: str = "") -> None:
+        self._sqlite = text.format(keys="IN (SELECT value FROM json_each(?))")
+        self._postgresql = f"{text.format(keys='= ANY(?)')} {locking}".replace("?", "%s")
 
-    def rows(self, connection: sa.Connection, *values: str, keys: list[str]) -> Rows:
-        if not keys:
+    def rows(
+        self, connection: sa.Connection, *values: object, keys: Sequence[str | int] | None = None
+    ) -> Rows:
+        if keys is not None and not keys:
             return []
-        if connection.dialect.name == "sqlite":
-            cursor = driver(connection).execute(self._sqlite, (*values, _as_json(keys)))
+        raw = driver(connection)
+        if is_sqlite(connection):
+            cursor = raw.execute(self._sqlite, values if keys is None else (*values, _json(keys)))
         else:
             # Planned each time: a plan made while the table was small would go on scanning it.
-            cursor = driver(connection).execute(self._postgresql, (*values, keys), prepare=False)
-        return list(cursor)
+            listed = values if keys is None else (*values, list(keys))
+            cursor = raw.execute(self._postgresql, listed, prepare=False)
+        return cursor.fetchall() if cursor.description else []
 
 
-def keys() -> sa.BindParameter[Any]:
-    """Stands in a query for the keys of `for_keys`."""
-    return sa.bindparam("keys", expanding=True)
+def in_parts(items: Sequence[_Item], size: int = _KEYS_PER_QUERY) -> Iterator[Sequence[_Item]]:
+    return (items[i : i + size] for i in range(0, len(items), size))
 
 
-def for_keys(
-    connection: sa.Connection,
-    query: sa.Select[*tuple[Any, ...]],
-    wanted: Sequence[str],
-) -> Iterator[sa.Row[*tuple[Any, ...]]]:
-    for part in in_parts(wanted):
-        yield from connection.execute(query, {"keys": part})
+def hold(connection: sa.Connection, lock: Lock, *, shared: bool = False) -> None:
+    """Until the transaction ends. SQLite's one writer already holds everything."""
+    if not is_sqlite(connection):
+        driver(connection).execute(f"SELECT pg_advisory_xact_lock{'_shared' * shared}({lock})")
 
 
-def in_parts(wanted: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (wanted[i : i + _KEYS_PER_QUERY] for i in range(0, len(wanted), _KEYS_PER_QUERY))
+def is_sqlite(connection: sa.Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
+def is_snapshot(connection: sa.Connection) -> bool:
+    return is_sqlite(connection) or connection.default_isolation_level == "REPEATABLE READ"
+
+
+def _json(keys: Sequence[str | int]) -> str:
+    return msgspec.json.encode(keys).decode()

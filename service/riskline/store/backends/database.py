@@ -1,10 +1,15 @@
 """The connection to the store: its transactions, failures and migrations."""
 
+import asyncio
 import logging
+import math
 import os
 import sqlite3
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -12,16 +17,23 @@ from typing import TypeVar
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
-from riskline.domain.errors import InvalidInputError, UnavailableError
+from riskline.domain.errors import InvalidInputError, UnavailableError, quoted
 from riskline.store.backends.postgresql import Postgresql
 from riskline.store.backends.sqlite import Sqlite
-from riskline.store.tables import write_probe
+from riskline.store.tables import probes
 
 _log = logging.getLogger(__name__)
 
+# A write that has waited this long makes the service unready, and further writes are refused.
+STUCK_SECONDS = 6.0
+_QUIET_SECONDS = 2.0
 _ATTEMPTS = 8
+_WRITER_THREADS = 8
+# Every release has had these.
+_OWN_TABLES = {"alembic_version", "bundle_files", "model_versions"}
 # More than a small call writes, so that a disk with a few free pages does not pass for healthy.
 _PROBE_BYTES = 256 * 1024
 
@@ -30,19 +42,32 @@ Connection = sa.Connection
 
 
 class Database:
-    def __init__(self, url: str, *, create: bool = True) -> None:
-        """Opens the database, creating or upgrading its tables."""
+    def __init__(self, url: str, *, create: bool = True, upgrade: bool = True) -> None:
+        """Opens a database of Riskline's, or an empty one if it may `create` its tables."""
         address = _parse(url)
         self.location = address.set(query={}).render_as_string(hide_password=True)
-        self._write_failed = False
+        self._write_failed, self._written = False, time.monotonic()
+        # For each thread that waits on the store to begin or to commit: since when.
+        self._waiting: dict[int, float] = {}
+        self._threads = ThreadPoolExecutor(max_workers=_WRITER_THREADS)
         local = address.drivername == "sqlite"
         if local and not create and not Path(str(address.database)).is_file():
             raise InvalidInputError(f"{self.location} does not exist; check --database")
         try:
             self._backend = Sqlite(address) if local else Postgresql(address)
-            self._migrate()
+            self._turns = threading.Semaphore(self._backend.writers)
+            self._failures = (sa.exc.DBAPIError, sa.exc.TimeoutError, self._backend.driver_error)
+            self._check_ownership(may_be_empty=create)
+            if upgrade:
+                self._migrate()
         except (sa.exc.DBAPIError, sqlite3.Error, OSError) as error:
             raise InvalidInputError(f"cannot open {self.location}: {_cause(error)}") from error
+
+    @property
+    def is_stuck(self) -> bool:
+        """A held lock or a lost standby makes a write hang instead of fail."""
+        since = min(tuple(self._waiting.values()), default=math.inf)
+        return time.monotonic() - since > STUCK_SECONDS
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -50,35 +75,62 @@ class Database:
         try:
             with self._backend.reading() as connection:
                 yield connection
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-            raise _unavailable(error) from error
+        except self._failures as error:
+            raise self._unavailable(error) from error
 
     def write(self, work: Callable[[Connection], _Result], *, alone: bool = False) -> _Result:
         """Returns once `work` is synced to disk. It runs again if it loses a race.
 
         Writers that ask to be `alone` take turns with one another.
         """
-        attempt = 1
         while True:
-            try:
-                with self._backend.writing(alone=alone) as connection:
-                    return work(connection)
-            except (sa.exc.DBAPIError, sa.exc.TimeoutError, self._backend.driver_error) as error:
-                if attempt == _ATTEMPTS or not self._backend.lost_a_race(_original(error)):
-                    self._write_failed = True
-                    raise _unavailable(error) from error
-            attempt += 1
+            if self._waiting and self.is_stuck:
+                raise stuck()
+            if self._turns.acquire(timeout=0.25):
+                break
+        try:
+            attempt = 1
+            while True:
+                try:
+                    return self._attempt(work, alone)
+                except self._failures as error:
+                    if attempt == _ATTEMPTS or not self._backend.lost_a_race(_original(error)):
+                        self._write_failed = True
+                        raise self._unavailable(error) from error
+                attempt += 1
+        finally:
+            self._turns.release()
+
+    async def changing(self, function: Callable[..., _Result], *arguments: object) -> _Result:
+        """Runs a function that writes, on threads that no reader waits for."""
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._threads, function, *arguments)
 
     def check_writable(self) -> None:
-        """A full disk still answers reads, so after a failed write only a write proves health."""
+        """A full or stuck store still answers reads, so only a write proves health."""
+        size = _PROBE_BYTES if self._write_failed else 1
 
         def probe(connection: Connection) -> None:
-            connection.execute(sa.insert(write_probe), {"content": os.urandom(_PROBE_BYTES)})
+            connection.execute(sa.insert(probes), {"content": os.urandom(size)})
+            if size == 1:
+                connection.execute(sa.delete(probes))
 
-        if self._write_failed:
+        if self._write_failed or time.monotonic() - self._written > _QUIET_SECONDS:
             self.write(probe)
-            self.write(lambda connection: connection.execute(sa.delete(write_probe)))
-            self._write_failed = False
+            if size > 1:
+                self.write(lambda connection: connection.execute(sa.delete(probes)))
+                self._write_failed = False
+
+    def require_current(self) -> None:
+        """For a command that must not upgrade it."""
+        own = ScriptDirectory.from_config(_migrations()).get_current_head()
+        with self.read() as connection:
+            found = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+        if found != own:
+            raise InvalidInputError(
+                f"{self.location} has format {found}, and this release {own}; use the release that "
+                "serves it, or upgrade it by starting riskline serve"
+            )
 
     def back_up(self, destination: Path) -> None:
         """Writes a consistent copy while the service runs."""
@@ -96,21 +148,53 @@ class Database:
             copy.rename(destination)
 
     def close(self) -> None:
+        self._threads.shutdown()
         self._backend.close()
 
+    def _attempt(self, work: Callable[[Connection], _Result], alone: bool) -> _Result:
+        thread = threading.get_ident()
+        self._waiting[thread] = time.monotonic()
+        try:
+            with self._backend.writing(alone=alone) as connection:
+                del self._waiting[thread]
+                result = work(connection)
+                self._waiting[thread] = time.monotonic()
+        finally:
+            self._waiting.pop(thread, None)
+        self._written = time.monotonic()
+        return result
+
+    def _unavailable(self, error: Exception) -> UnavailableError:
+        _log.error("The store failed: %s", _cause(error))
+        self._backend.reconnect()
+        return UnavailableError("the store is unavailable; retry with the same request_id")
+
+    def _check_ownership(self, *, may_be_empty: bool) -> None:
+        names = set(self._backend.table_names())
+        if not names >= _OWN_TABLES and (names or not may_be_empty):
+            holds = f"other tables, such as {quoted(min(names))}" if names else "nothing"
+            raise InvalidInputError(
+                f"{self.location} is not a Riskline database: it holds {holds}; check --database"
+            )
+
     def _migrate(self) -> None:
-        config = Config()
-        scripts = str(Path(__file__).parents[1] / "migrations")
-        config.set_main_option("script_location", scripts.replace("%", "%%"))
+        config = _migrations()
         with self._backend.writing(alone=True) as connection:
             config.attributes["connection"] = connection
             try:
                 command.upgrade(config, "head")
             except CommandError as error:
                 raise InvalidInputError(
-                    f"{self.location} was written by a newer release or by another program "
+                    f"{self.location} was written by a newer release "
                     f"({error}); upgrade Riskline or use another --database"
                 ) from error
+
+
+def _migrations() -> Config:
+    config = Config()
+    scripts = str(Path(__file__).parents[1] / "migrations")
+    config.set_main_option("script_location", scripts.replace("%", "%%"))
+    return config
 
 
 def _parse(url: str) -> sa.URL:
@@ -129,9 +213,8 @@ def _parse(url: str) -> sa.URL:
     )
 
 
-def _unavailable(error: Exception) -> UnavailableError:
-    _log.error("The store failed: %s", _cause(error))
-    return UnavailableError("the store is unavailable; retry with the same request_id")
+def stuck() -> UnavailableError:
+    return UnavailableError("the store does not answer writes; retry with the same request_id")
 
 
 def _original(error: Exception) -> BaseException:

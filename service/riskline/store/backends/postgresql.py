@@ -5,23 +5,26 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from riskline.domain.errors import InvalidInputError, UnavailableError
-
-# Advisory lock keys; the first half spells "RISK".
-_ALONE = 0x5249534B_00000001
-EVENT_ORDER = 0x5249534B_00000002
+from riskline.store.backends.bulk import Lock, hold
 
 # A server or a network that goes silent must fail calls, not hang them.
-_CONNECTION = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "10"}
+_CONNECTION = {
+    "connect_timeout": "3",
+    "tcp_user_timeout": "10000",
+    "keepalives_idle": "4",
+    "keepalives_interval": "2",
+    # Of several hosts, a standby would otherwise be taken while the primary is down, for good.
+    "target_session_attrs": "read-write",
+}
 _SESSION = (
     "synchronous_commit = on",
-    "default_transaction_isolation = 'read committed'",
     "lock_timeout = '20s'",
     # A frozen replica must not keep its locks.
     "idle_in_transaction_session_timeout = '15s'",
@@ -31,37 +34,48 @@ _RACES = ("23505", "23503", "40P01")
 
 
 class Postgresql:
+    writers = 6
+
     def __init__(self, address: sa.URL) -> None:
         if importlib.util.find_spec("psycopg") is None:
             raise InvalidInputError(
                 "PostgreSQL needs the postgres extra; run: pip install 'psycopg[binary]'"
             )
         self._address = address
-        self.engine = sa.create_engine(
-            address.set(drivername="postgresql+psycopg", query=_CONNECTION | dict(address.query)),
-            hide_parameters=True,
-            pool_size=8,
-            max_overflow=4,
-            pool_timeout=10,
+        # Apart, so that writers who wait never take the connections of readers.
+        self._readers, self._writers = (
+            sa.create_engine(
+                address.set(drivername="postgresql+psycopg", query=_CONNECTION | {**address.query}),
+                isolation_level=isolation,
+                hide_parameters=True,
+                pool_size=self.writers,
+                max_overflow=0,
+                pool_timeout=10,
+            )
+            for isolation in ("REPEATABLE READ", "READ COMMITTED")
         )
-        self.driver_error: type[Exception] = self.engine.dialect.loaded_dbapi.Error
-        sa.event.listen(self.engine, "connect", _configure)
+        self.driver_error: type[Exception] = self._readers.dialect.loaded_dbapi.Error
+        for engine in (self._readers, self._writers):
+            sa.event.listen(engine, "connect", _configure)
 
-    @contextmanager
-    def reading(self) -> Iterator[sa.Connection]:
-        with self.engine.connect() as connection:
-            connection.execution_options(isolation_level="REPEATABLE READ")
-            with connection.begin():
-                yield connection
+    def table_names(self) -> list[str]:
+        return sa.inspect(self._readers).get_table_names()
+
+    def reading(self) -> AbstractContextManager[sa.Connection]:
+        return self._readers.begin()
 
     @contextmanager
     def writing(self, *, alone: bool) -> Iterator[sa.Connection]:
-        with self.engine.begin() as connection:
+        with self._writers.begin() as connection:
             if alone:
                 # A long migration on another replica is worth waiting for.
                 connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
-                lock(connection, _ALONE)
+                hold(connection, Lock.ALONE)
             yield connection
+
+    def reconnect(self) -> None:
+        """After one connection has failed, the idle ones lead to the same lost or demoted host."""
+        self.close()
 
     def lost_a_race(self, error: BaseException) -> bool:
         return getattr(error, "sqlstate", None) in _RACES
@@ -84,12 +98,8 @@ class Postgresql:
             raise UnavailableError(result.stderr.strip())
 
     def close(self) -> None:
-        self.engine.dispose()
-
-
-def lock(connection: sa.Connection, key: int) -> None:
-    """Held until the transaction ends."""
-    connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({key})")
+        self._readers.dispose()
+        self._writers.dispose()
 
 
 def _configure(connection: Any, _record: object) -> None:

@@ -2,17 +2,16 @@
 
 import fcntl
 import sqlite3
-import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import sqlalchemy as sa
 
 from riskline.store.backends.bulk import driver
 
-_PRAGMAS = (
+_WRITER_PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
     # Without this, macOS leaves a synced commit in the drive's cache.
@@ -20,62 +19,101 @@ _PRAGMAS = (
     "foreign_keys = ON",
     # A checkpoint copies each changed page once, so fewer of them copy less, and stall fewer calls.
     "wal_autocheckpoint = 16384",
+    "cache_size = -32768",
 )
-_WRITER_CACHE_KIB = 32 * 1024
 
 
 class Sqlite:
     driver_error: type[Exception] = sqlite3.Error
+    writers = 1
 
     def __init__(self, address: sa.URL) -> None:
+        """Changes nothing on disk until it is used: the file may be another program's."""
         self._path = Path(str(address.database)).resolve()
         # Errors are logged, and parameters hold feature values.
-        self.engine = sa.create_engine(
-            address, hide_parameters=True, max_overflow=-1, connect_args={"cached_statements": 256}
+        self._engine = sa.create_engine(
+            address,
+            hide_parameters=True,
+            poolclass=sa.NullPool,
+            connect_args={"cached_statements": 512, "check_same_thread": False, "timeout": 30},
         )
-        sa.event.listen(self.engine, "connect", _configure)
-        self._turn = threading.Lock()
+        sa.event.listen(self._engine, "connect", _configure)
+        self._idle_readers: list[sa.Connection] = []
         # Always the same connection, since SQLite empties the page cache of all the others.
-        self._writer: sa.Connection | None = None
-        self._turns = Path(f"{self._path}-lock").open("a")  # noqa: SIM115
+        self._writer: tuple[sa.Connection, IO[str]] | None = None
+
+    def table_names(self) -> list[str]:
+        if not self._path.exists():
+            return []
+        with closing(self._read_only()) as connection:
+            found = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            return [name for (name,) in found]
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        with self.engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN")
+        try:
+            connection = self._idle_readers.pop()
+        except IndexError:
+            connection = self._engine.connect()
+        raw = driver(connection)
+        try:
+            raw.execute("BEGIN")
             yield connection
+        finally:
+            raw.rollback()
+            self._idle_readers.append(connection)
 
     @contextmanager
     def writing(self, *, alone: bool) -> Iterator[sa.Connection]:
+        if self._writer is None:
+            self._writer = self._open_writer()
+        connection, turns = self._writer
+        raw = driver(connection)
         # SQLite's own wait for the write lock polls, which lets a busy writer starve the others.
-        with self._turn:
-            fcntl.flock(self._turns, fcntl.LOCK_EX)
+        fcntl.flock(turns, fcntl.LOCK_EX)
+        try:
+            raw.execute("BEGIN IMMEDIATE")
+            yield connection
+            raw.commit()
+        finally:
             try:
-                if self._writer is None:
-                    self._writer = self.engine.connect()
-                    driver(self._writer).execute(f"PRAGMA cache_size = -{_WRITER_CACHE_KIB}")
-                with self._writer.begin():
-                    driver(self._writer).execute("BEGIN IMMEDIATE")
-                    yield self._writer
+                raw.rollback()
             finally:
-                fcntl.flock(self._turns, fcntl.LOCK_UN)
+                fcntl.flock(turns, fcntl.LOCK_UN)
+
+    def reconnect(self) -> None:
+        """A file's connections outlast its failures."""
 
     def lost_a_race(self, error: BaseException) -> bool:
         return False
 
     def back_up(self, destination: Path) -> None:
-        with closing(sqlite3.connect(self._path)) as source:
+        with closing(self._read_only()) as source:
             source.execute("VACUUM INTO ?", (str(destination),))
 
     def close(self) -> None:
-        if self._writer is not None:
-            self._writer.close()
-        self.engine.dispose()
-        self._turns.close()
+        for resource in (*self._idle_readers, *(self._writer or ())):
+            resource.close()
+        self._idle_readers, self._writer = [], None
+
+    def _read_only(self) -> sqlite3.Connection:
+        return sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True, timeout=30)
+
+    def _open_writer(self) -> tuple[sa.Connection, IO[str]]:
+        turns = Path(f"{self._path}-lock").open("a")  # noqa: SIM115
+        fcntl.flock(turns, fcntl.LOCK_EX)
+        try:
+            connection = self._engine.connect()
+            for pragma in _WRITER_PRAGMAS:
+                driver(connection).execute(f"PRAGMA {pragma}")
+        except BaseException:
+            turns.close()
+            raise
+        # Never ended: `writing` begins and commits, and this keeps SQLAlchemy from doing so.
+        connection.begin()
+        return connection, turns
 
 
 def _configure(connection: Any, _record: object) -> None:
     # We issue BEGIN ourselves; the driver would leave reads and DDL outside the transaction.
     connection.isolation_level = None
-    for pragma in _PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")

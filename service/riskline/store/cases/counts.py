@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from riskline.domain import ids
 from riskline.domain.cases import DAY, CaseState, Verdict
 from riskline.store.cases.queue import UNRESOLVED
-from riskline.store.tables import cases
+from riskline.store.cases.tables import cases
 
 
 class Backlog(NamedTuple):

@@ -2,17 +2,23 @@
 
 import hashlib
 import json
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from riskline.domain.cases import Event, EventKind, Verdict
 from riskline.domain.errors import RequestReusedError, quoted
-from riskline.store.backends import postgresql
-from riskline.store.backends.bulk import Rows, insert_rows
+from riskline.store.backends.bulk import insert_rows
 from riskline.store.backends.database import Database
-from riskline.store.tables import events
+from riskline.store.log.chain import Chain, Kind, row_digest
+from riskline.store.log.tables import events
 
+# What the chain seals of an event, in this order.
+SEALED = (
+    *("id", "position", "create_time", "kind", "model", "transaction_id", "decision_id", "case_id"),
+    *("actor", "verdict", "note", "details", "request_id", "request_digest"),
+)
 _BY_REQUEST = sa.select(events).where(events.c.request_id == sa.bindparam("request_id"))
 
 
@@ -27,20 +33,35 @@ class Request(NamedTuple):
         return hashlib.sha256(json.dumps(self.payload).encode()).digest()
 
 
-def append_rows(connection: sa.Connection, columns: tuple[str, ...], rows: Rows) -> None:
-    """Must be the transaction's last write."""
-    if rows and connection.dialect.name == "postgresql":
-        # Sequences hand out ids before commit. The lock lasts until then, so the orders agree.
-        postgresql.lock(connection, postgresql.EVENT_ORDER)
-    insert_rows(connection, events, columns, rows)
-
-
 def append(connection: sa.Connection, event: Event, request: Request | None = None) -> None:
-    """Must be the transaction's last write."""
-    values = {name: value for name, value in event._asdict().items() if value}
-    if request and request.id:
-        values |= {"request_id": request.id, "request_digest": request.digest}
-    append_rows(connection, tuple(values), [tuple(values.values())])
+    """It takes the end of the chain, so it must follow the transaction's other locks."""
+    chain = Chain(connection)
+    append_all(connection, chain, [event], request)
+    chain.flush()
+
+
+def append_all(
+    connection: sa.Connection, chain: Chain, new: Sequence[Event], request: Request | None = None
+) -> None:
+    """A request goes with one event."""
+    asked = (request.id, request.digest) if request and request.id else (None, None)
+    rows = []
+    for kind, time, actor, note, model, transaction, decision, case, verdict, _, details in new:
+        chain.last_event_id += 1
+        row = (
+            *(chain.last_event_id, chain.position + 1, time, str(kind), model or None),
+            *(transaction or None, decision or None, case or None, actor or None),
+            *(verdict and str(verdict), note or None, json.dumps(details) if details else None),
+            *asked,
+        )
+        chain.add(Kind.EVENT, key(chain.last_event_id), row_digest(row))
+        rows.append(row)
+    insert_rows(connection, events, SEALED, rows)
+
+
+def key(event_id: int) -> str:
+    """An event's key in the chain. It sorts as the ids do, and before every decision's."""
+    return f"{event_id:019}"
 
 
 def made_by(connection: sa.Connection, request: Request) -> Event | None:
@@ -52,7 +73,7 @@ def made_by(connection: sa.Connection, request: Request) -> Event | None:
         return None
     if row.request_digest != request.digest:
         raise reused(request.id)
-    return _event(row)
+    return from_row(row)
 
 
 def reused(request_id: str) -> RequestReusedError:
@@ -65,7 +86,7 @@ def reused(request_id: str) -> RequestReusedError:
 def after(database: Database, event_id: int, limit: int) -> list[Event]:
     query = sa.select(events).where(events.c.id > event_id).order_by(events.c.id).limit(limit)
     with database.read() as connection:
-        return [_event(row) for row in connection.execute(query)]
+        return [from_row(row) for row in connection.execute(query)]
 
 
 def time_of(database: Database, event_id: int) -> int | None:
@@ -78,11 +99,22 @@ def time_of(database: Database, event_id: int) -> int | None:
 def of_case(connection: sa.Connection, case_id: str, limit: int | None) -> list[Event]:
     """The latest events of a case, oldest first."""
     query = sa.select(events).where(events.c.case_id == case_id).order_by(events.c.id.desc())
-    return [_event(row) for row in connection.execute(query.limit(limit))][::-1]
+    return [from_row(row) for row in connection.execute(query.limit(limit))][::-1]
 
 
-def _event(row: sa.Row[Any]) -> Event:
+def pages(connection: sa.Connection, case_id: str) -> Iterator[list[Event]]:
+    """Every event of a case, oldest first."""
+    query = sa.select(events).where(events.c.case_id == case_id).order_by(events.c.id).limit(1000)
+    last = 0
+    while page := list(map(from_row, connection.execute(query.where(events.c.id > last)))):
+        yield page
+        last = page[-1].id
+
+
+def from_row(row: sa.Row[Any]) -> Event:
     values = {name: value for name in Event._fields if (value := getattr(row, name))}
     return Event(**values)._replace(
-        kind=EventKind(row.kind), verdict=Verdict(row.verdict) if row.verdict else None
+        kind=EventKind(row.kind),
+        verdict=Verdict(row.verdict) if row.verdict else None,
+        details=json.loads(row.details) if row.details else None,
     )

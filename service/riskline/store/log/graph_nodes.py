@@ -1,59 +1,55 @@
 """Stored decisions as the nodes of a graph."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from riskline.domain import ids
-from riskline.domain.arrays import Float32s
+from riskline.domain.decisions import Decision, GraphMode, Stored
 from riskline.store.backends import bulk
-from riskline.store.log import decision_rows
-from riskline.store.tables import decisions, model_versions
+from riskline.store.log import decisions, terms
 
-_NODES = sa.select(*decisions.c["id", "transaction_id", "parent_ids", "features"])
-_BY_ID = _NODES.where(decisions.c.id.in_(bulk.keys()))
-
-
-class Node(NamedTuple):
-    decision_id: str
-    transaction_id: str
-    parent_ids: tuple[str, ...]
-    features: Float32s
+_VERSIONS = bulk.Query("SELECT version FROM model_versions WHERE model = ? AND schema_id = ?")
 
 
 def latest(
     connection: sa.Connection, model: str, schema_id: str, transaction_ids: Sequence[str]
-) -> list[Node]:
+) -> list[Stored]:
     """The newest decision of each transaction that the model has scored."""
     # Features stored under another schema would be read in the wrong order.
-    versions = sa.select(model_versions.c.version).filter_by(model=model, schema_id=schema_id)
-    newest = (
-        sa.select(sa.func.max(decisions.c.id))
-        .where(decisions.c.model_version.in_(versions))
-        .group_by(decisions.c.transaction_id)
-        .correlate(None)
-    )
+    versions = {version for (version,) in _VERSIONS.rows(connection, model, schema_id)}
+    missing, found = set(transaction_ids), []
+    for stored in decisions.with_terms(connection, transaction_ids):
+        decision = stored.decision
+        if decision.transaction_id in missing and decision.provenance.model_version in versions:
+            missing.remove(decision.transaction_id)
+            found.append(stored)
+            if not missing:
+                break
+    return found
+
+
+def ancestors(
+    connection: sa.Connection, decision: Decision, transaction_ids: Sequence[str]
+) -> list[Stored]:
+    """Those of the transactions that were in the decision's graph or cone."""
+    assert decision.lineage
+    cited, own_call = set(decision.lineage.cited_decision_ids), ids.prefix_of(decision.id)
+    whole = decision.lineage.mode is GraphMode.WHOLE
     return [
-        _node(row)
-        for part in bulk.in_parts(transaction_ids)
-        for row in connection.execute(
-            _NODES.where(decisions.c.id.in_(newest.where(decision_rows.of_transactions(part))))
-        )
+        stored
+        for stored in decisions.with_terms(connection, transaction_ids)
+        if stored.decision.transaction_id in transaction_ids
+        and (stored.decision.id.startswith(own_call) if whole else stored.decision.id in cited)
     ]
 
 
-def by_id(connection: sa.Connection, decision_ids: Sequence[str]) -> list[Node]:
-    nodes = {row.id: _node(row) for row in bulk.for_keys(connection, _BY_ID, decision_ids)}
-    return [nodes[decision_id] for decision_id in decision_ids]
-
-
-def of_call(connection: sa.Connection, decision_id: str) -> list[Node]:
-    """Every node that was scored together with this decision, in the call's order."""
-    same_call = decision_rows.of_call(ids.prefix_of(decision_id))
-    return [_node(row) for row in connection.execute(_NODES.where(same_call).order_by("id"))]
-
-
-def _node(row: sa.Row[Any]) -> Node:
-    parent_ids = decision_rows.parent_ids(row)
-    return Node(row.id, row.transaction_id, parent_ids, decision_rows.features(row))
+def children(connection: sa.Connection, decision: Decision) -> list[Stored]:
+    """What spends from it: in its own graph, or in a later cone."""
+    citing = list(decisions.with_terms(connection, [terms.citing(decision.id)]))[::-1]
+    found = {
+        stored.decision.transaction_id: stored
+        for stored in (*decisions.of_call(connection, ids.prefix_of(decision.id)), *citing)
+        if decision.transaction_id in stored.transaction.parent_ids
+    }
+    return list(found.values())

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
+from itertools import islice
 
 import sqlalchemy as sa
 
@@ -13,8 +14,8 @@ from riskline.domain.decisions import GraphMode, Route
 from riskline.domain.errors import InvalidInputError
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Database
-from riskline.store.log import decision_rows, events
-from riskline.store.tables import citations, decisions, requests
+from riskline.store.log import decisions, events, records, tables, terms
+from riskline.store.log.tables import calls, citations, requests
 
 # A repeated request id must find its decisions for this long.
 FEWEST_DAYS = 7
@@ -36,11 +37,16 @@ def prune(
         position = database.write(partial(_forget_requests, ids.first_at(cutoff), position))
 
     # Newest first, since decisions cite older ones, and deleting one frees those that it cites.
-    total, position = 0, ids.first_at(cutoff)
-    while position is not None:
-        deleted, position = database.write(partial(_prune_below, position, cutoff, actor))
-        total += deleted
+    total, end = 0, cutoff
+    while end:
+        with database.read() as connection:
+            older = decisions.search(connection, decisions.DecisionFilter(end_time=end))
+            last = next(islice(older, _ROWS_PER_STEP, None), None)
+        # A step takes whole calls, whose decisions may depend on one another in any direction.
+        start = last.decision.create_time if last else 0
+        total += database.write(partial(_prune_between, start, end, cutoff, actor))
         report(total)
+        end = start
     return total
 
 
@@ -53,46 +59,48 @@ def _forget_requests(before: str, after_id: str, connection: sa.Connection) -> s
     return last
 
 
-def _prune_below(
-    end: str, cutoff: int, actor: str, connection: sa.Connection
-) -> tuple[int, str | None]:
-    older = sa.select(decisions.c.id).where(decisions.c.id < end).order_by(decisions.c.id.desc())
-    last = connection.scalar(older.offset(_ROWS_PER_STEP).limit(1))
-    # A step takes whole calls, whose decisions may depend on one another in any direction.
-    start = ids.prefix_of(last) if last else ""
+def _prune_between(start: int, end: int, cutoff: int, actor: str, connection: sa.Connection) -> int:
+    bulk.hold(connection, bulk.Lock.PRUNING)
+    if not (unneeded := _unneeded(connection, start, end)):
+        return 0
+    for column in (citations.c.decision_id, tables.decisions.c.id):
+        for part in bulk.in_parts(sorted(unneeded)):
+            connection.execute(sa.delete(column.table).where(column.in_(part)))
+    span = calls.c.place >= records.place_of(start), calls.c.place < records.place_of(end)
+    stored = sa.select(calls.c.position, *calls.c[records.Record._fields]).where(*span)
+    for position, *fields in connection.execute(stored).all():
+        record, own = records.Record(*fields), calls.c.position == position
+        gone = [ids.locate(s.decision.id) for s in record.read() if s.decision.id in unneeded]
+        if gone:
+            body = record.without([row % records.ROWS for _, row in filter(None, gone)])
+            connection.execute(
+                (sa.update(calls).values(body=body) if body else sa.delete(calls)).where(own)
+            )
 
-    unneeded = _unneeded(connection, start, end)
-    for table, column in ((citations, citations.c.decision_id), (decisions, decisions.c.id)):
-        for part in bulk.in_parts(unneeded):
-            connection.execute(sa.delete(table).where(column.in_(part)))
-    if unneeded:
-        before = datetime.fromtimestamp(cutoff // SECOND, UTC).isoformat()
-        note = f"{len(unneeded)} CLEAR decisions from before {before}"
-        events.append(connection, Event(EventKind.DECISIONS_PRUNED, ids.now(), actor, note))
-    return len(unneeded), start or None
+    before = datetime.fromtimestamp(cutoff // SECOND, UTC).isoformat()
+    note = f"{len(unneeded)} CLEAR decisions from before {before}"
+    event = Event(EventKind.DECISIONS_PRUNED, ids.now(), actor, note, details={"before": cutoff})
+    events.append(connection, event)
+    return len(unneeded)
 
 
-def _unneeded(connection: sa.Connection, start: str, end: str) -> list[str]:
-    columns = decisions.c["id", "route", "case_id", "lineage"]
-    step = sa.select(*columns).where(decisions.c.id >= start, decisions.c.id < end)
-    rows = connection.execute(step).all()
-    candidates = {row.id for row in rows if row.route == Route.CLEAR and row.case_id is None}
+def _unneeded(connection: sa.Connection, start: int, end: int) -> set[str]:
+    step = [stored.decision for stored in decisions.between(connection, start, end)]
+    candidates = {d.id for d in step if d.score.route is Route.CLEAR and d.case_id is None}
 
     needs: dict[str, list[str]] = defaultdict(list)
-    cited = sa.select(citations).where(citations.c.cited_id >= start, citations.c.cited_id < end)
-    for citing_id, cited_id in connection.execute(cited):
-        needs[citing_id].append(cited_id)
+    for citing, _, _ in decisions.with_terms(connection, list(map(terms.citing, candidates))):
+        needs[citing.id] += citing.lineage.cited_decision_ids if citing.lineage else ()
     kept = [decision_id for decision_id in needs if decision_id not in candidates]
-    for row in rows:
-        lineage = decision_rows.lineage(row)
-        if lineage and lineage.mode is GraphMode.WHOLE:
+    for decision in step:
+        if decision.lineage and decision.lineage.mode is GraphMode.WHOLE:
             # Replaying one node takes its whole graph.
-            needs[row.id].append(ids.prefix_of(row.id))
-            needs[ids.prefix_of(row.id)].append(row.id)
-            if row.id not in candidates:
-                kept.append(row.id)
+            needs[decision.id].append(ids.prefix_of(decision.id))
+            needs[ids.prefix_of(decision.id)].append(decision.id)
+            if decision.id not in candidates:
+                kept.append(decision.id)
     while kept:
         decision_id = kept.pop()
         candidates.discard(decision_id)
         kept += needs.pop(decision_id, [])
-    return sorted(candidates)
+    return candidates

@@ -1,0 +1,82 @@
+"""The service's own path without a service, over a ledger that lasts as long as one command."""
+
+import tempfile
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Self
+
+from riskline.api import replies, requests, transfers
+from riskline.bundle import folder
+from riskline.client._policy import Entries, entry_messages
+from riskline.domain.batches import Decisions
+from riskline.domain.cases import ReviewPolicy
+from riskline.domain.policy import ListKind
+from riskline.engines.base import Device, Runtime
+from riskline.ledger import exposure
+from riskline.models.opener import open_model
+from riskline.models.slot import Slot
+from riskline.routing import changes
+from riskline.scoring import batch
+from riskline.scoring.pipeline import Pipeline
+from riskline.store.backends.database import Database
+from riskline.telemetry.metrics import Metrics
+from riskline.v1 import ledger_pb2, models_pb2, policy_pb2, transfer_pb2
+
+_AUTHOR = changes.Author("")
+
+
+class InProcess:
+    """It has those of the client's calls that screening needs, and keeps no decision."""
+
+    def __init__(self, bundle: Path, runtime: Runtime, device: Device) -> None:
+        metrics = Metrics()
+        self._slot = Slot(open_model(folder.load(bundle), runtime, device), metrics)
+        self._resources = ExitStack()
+        scratch = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="riskline-"))
+        self._database = Database(f"sqlite:///{scratch}/ledger.db")
+        self._resources.enter_context(closing(self._database))
+        self._pipeline = Pipeline(
+            self._slot, batch.of_transfers, self._database, metrics, ReviewPolicy(), logs=False
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def get_model(self, name: str = "") -> models_pb2.Model:
+        return replies.model(self._slot.live)
+
+    def record_transfers(self, sent: Iterable[transfer_pb2.Transfer]) -> int:
+        return transfers.record(self._database, requests.read_transfers(sent))
+
+    def import_list(
+        self,
+        name: str,
+        kind: policy_pb2.ListKind.ValueType,
+        entries: Entries,
+        *,
+        allow_empty: bool = False,
+    ) -> policy_pb2.ListChange:
+        request = policy_pb2.ImportListRequest(
+            kind=kind, entries=entry_messages(entries), allow_empty=allow_empty
+        )
+        read = requests.read_choice(request, "kind", ListKind), requests.read_import(request)
+        return replies.list_change(changes.import_list(self._database, name, *read, _AUTHOR))
+
+    def apply_policy(self, toml: str) -> policy_pb2.ApplyPolicyResponse:
+        version, rules = changes.apply_policy(
+            self._database, toml, self._slot.schema.names, _AUTHOR
+        )
+        return policy_pb2.ApplyPolicyResponse(version=version, rules=rules)
+
+    def _score_transfers(
+        self, request: ledger_pb2.ScoreTransfersRequest
+    ) -> ledger_pb2.ScoreTransfersResponse:
+        while self._database.write(lambda connection: exposure.catch_up(connection, 100_000)):
+            pass
+        [made] = self._pipeline.run([requests.read_transfers_call(request, self._slot)])
+        assert isinstance(made, Decisions)
+        return replies.screened(made, request.with_features)

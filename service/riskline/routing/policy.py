@@ -1,0 +1,176 @@
+"""A policy: its TOML, and its rules as tests on columns. docs/policy.md gives the format."""
+
+import difflib
+import operator
+import re
+import tomllib
+from collections.abc import Callable, Collection, Mapping
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from riskline.domain import limits
+from riskline.domain.decisions import Route
+from riskline.domain.errors import InvalidInputError, quoted
+from riskline.domain.transfers import ETHER, Direction, Kind, folded
+
+POLICY_BYTES = 256 * 1024
+_MOST_RULES = 500
+
+ATTRIBUTES, FEATURES = "attributes", "features"
+_NUMBERS = (
+    *("amount", "exposure", "history_length"),
+    *("illicit_probability", "mutual_information", "mutual_information_percentile"),
+)
+_TEXTS = ("transaction_id", "subject_id", "model", "asset", "sender", "recipient", "address")
+_CHOICES: dict[str, Collection[str]] = {
+    "kind": list(Kind),
+    "direction": list(Direction),
+    "model_route": list(Route),
+}
+_FIELDS = (*_NUMBERS, *_TEXTS, *_CHOICES, "failed", ATTRIBUTES, FEATURES)
+_COMPARISONS = {
+    "at_least": operator.ge,
+    "at_most": operator.le,
+    "above": operator.gt,
+    "below": operator.lt,
+}
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,62}")
+
+
+class Bound(NamedTuple):
+    """A comparison of a column with a number."""
+
+    column: str
+    holds: Callable[[Any, Any], Any]
+    limit: Decimal
+
+
+class Among(NamedTuple):
+    column: str
+    values: frozenset[object]
+    negated: bool = False
+
+
+Condition = Bound | Among
+
+
+class Rule(NamedTuple):
+    name: str
+    route: Route
+    conditions: tuple[Condition, ...]
+
+
+class Policy(NamedTuple):
+    flag_exposure: float = 0.5
+    review_exposure: float = 0.1
+    rules: tuple[Rule, ...] = ()
+
+
+def parse(text: str, feature_names: Collection[str] | None = None) -> Policy:
+    """With `feature_names`, a rule on any other feature is refused."""
+    limits.check_text("the policy", text, POLICY_BYTES)
+    try:
+        document = tomllib.loads(text.removeprefix("\ufeff"), parse_float=Decimal)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(f"the policy is not valid TOML: {error}") from error
+    _check_table(document, "", ("exposure", "rule"))
+    exposure = _check_table(document.get("exposure", {}), "exposure", ("flag", "review"))
+    flag = _share(exposure, "flag", Policy().flag_exposure)
+    review = _share(exposure, "review", min(Policy().review_exposure, flag))
+    if review > flag:
+        raise _at("exposure.review", "is above exposure.flag; lower it")
+
+    tables, rules = document.get("rule", []), dict[str, Rule]()
+    if not isinstance(tables, list):
+        raise _at("rule", "must be written [[rule]], once for each rule")
+    if len(tables) > _MOST_RULES:
+        raise _at("rule", f"comes {len(tables):,} times; the limit is {_MOST_RULES}")
+    for number, table in enumerate(tables, 1):
+        rule = _rule(table, f"rule {number}", feature_names)
+        if rules.setdefault(rule.name.lower(), rule) is not rule:
+            raise _at(f"rule {number}", f"repeats the name {quoted(rule.name)}; give each its own")
+    return Policy(flag, review, tuple(rules.values()))
+
+
+def _share(table: Mapping[str, Any], name: str, default: float) -> float:
+    share = float(_number(table[name], f"exposure.{name}")) if name in table else default
+    if not 0 < share <= 1:
+        raise _at(f"exposure.{name}", "must be above 0 and at most 1")
+    return share
+
+
+def _rule(table: Any, place: str, feature_names: Collection[str] | None) -> Rule:
+    name = _check_table(table, place, ("name", "route", "when")).get("name")
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise _at(f"{place}: name", "must be up to 63 ASCII letters, digits, spaces and . _ -")
+    place = f"{place} ({quoted(name)}):"
+    route = Route(_choice(table.get("route"), f"{place} route", list(Route)))
+    tests: dict[str, Any] = {}
+    for field, test in _check_table(table.get("when", {}), f"{place} when", _FIELDS).items():
+        if field in (ATTRIBUTES, FEATURES):
+            known = feature_names if field == FEATURES else None
+            named = _check_table(test, f"{place} when.{field}", known)
+            tests |= {f"{field}.{key}": own for key, own in named.items()}
+        else:
+            tests[field] = test
+    if not tests:
+        raise _at(f"{place} when", "has no condition; give at least one")
+    found = (_conditions(column, test, f"{place} when.{column}") for column, test in tests.items())
+    return Rule(name, route, tuple(condition for own in found for condition in own))
+
+
+def _conditions(column: str, test: Any, place: str) -> list[Condition]:
+    numeric = column in _NUMBERS or column.startswith(FEATURES)
+    if not isinstance(test, dict):
+        if numeric or (column.startswith(ATTRIBUTES) and type(test) in (int, Decimal)):
+            return [Bound(column, operator.eq, _number(test, place))]
+        return [Among(column, _values(column, test, place))]
+    allowed = [*_COMPARISONS] if numeric else ["not"]
+    allowed += _COMPARISONS if column.startswith(ATTRIBUTES) else ()
+    if not _check_table(test, place, allowed):
+        raise _at(place, f"is empty; give one of {', '.join(allowed)}")
+    return [
+        Among(column, _values(column, value, f"{place}.not"), negated=True)
+        if name == "not"
+        else Bound(column, _COMPARISONS[name], _number(value, f"{place}.{name}"))
+        for name, value in test.items()
+    ]
+
+
+def _values(column: str, given: Any, place: str) -> frozenset[object]:
+    values = given if isinstance(given, list) else [given]
+    wanted, words = (bool, "true or false") if column == "failed" else (str, "text in quotes")
+    if not values or not all(isinstance(value, wanted) for value in values):
+        raise _at(place, f"must be {words}, or a list of such")
+    if column in _CHOICES:
+        return frozenset(_choice(value, place, _CHOICES[column]) for value in values)
+    if column == "asset":
+        values = [ETHER if value.upper() == ETHER else value for value in values]
+    return frozenset(values if wanted is bool else map(folded, values))
+
+
+def _number(value: Any, place: str) -> Decimal:
+    if type(value) not in (int, Decimal) or not Decimal(value).is_finite():
+        raise _at(place, "must be a finite number, without quotes")
+    return Decimal(value)
+
+
+def _choice(value: Any, place: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value.upper() not in choices:
+        raise _at(place, f"must be one of {', '.join(choices)}, in quotes")
+    return value.upper()
+
+
+def _check_table(table: Any, place: str, known: Collection[str] | None) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise _at(place, "must be a table, such as { name = value }")
+    for name in table:
+        if known is not None and name not in known:
+            close = difflib.get_close_matches(name[: limits.ID_BYTES], known, n=1)
+            advice = f"did you mean {close[0]}?" if close else f"use {', '.join([*known][:20])}"
+            raise _at(place or "its top level", f"has the unknown field {quoted(name)}; {advice}")
+    return table
+
+
+def _at(place: str, problem: str) -> InvalidInputError:
+    return InvalidInputError(f"the policy is refused: {place} {problem}")

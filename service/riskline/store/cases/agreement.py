@@ -1,0 +1,78 @@
+"""Checks that each case is what its events say. Cases change in place, and events never do."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import sqlalchemy as sa
+
+from riskline.domain.cases import CaseState, Event, EventKind, Priority
+from riskline.domain.errors import TamperedError
+from riskline.domain.transfers import folded
+from riskline.store.cases.tables import cases, late_cases
+from riskline.store.log import decisions, events, tables
+
+_CASES_AT_ONCE = 200
+_NO_VERDICT = dict.fromkeys(("verdict", "reviewer", "note", "approver", "resolve_time"))
+_events = tables.events.c
+
+
+def check_cases(connection: sa.Connection) -> int:
+    """Returns how many there are, or raises at the first that differs."""
+    query, count, after = sa.select(cases).order_by(cases.c.id).limit(_CASES_AT_ONCE), 0, ""
+    while rows := connection.execute(query.where(cases.c.id > after)).all():
+        told: dict[str, dict[str, Any]] = defaultdict(dict)
+        own = sa.select(tables.events).where(_events.case_id.in_([row.id for row in rows]))
+        for row in connection.execute(own.order_by(_events.id).execution_options(yield_per=1000)):
+            told[row.case_id] |= _changes(events.from_row(row), told[row.case_id])
+        opening = decisions.load(connection, [row.decision_id for row in rows])
+        for row in rows:
+            _compare(row, told[row.id])
+            if row.decision_id not in opening or opening[row.decision_id][0].case_id != row.id:
+                raise TamperedError(f"case {row.id} has lost its decision {row.decision_id}")
+        count, after = count + len(rows), rows[-1].id
+
+    for kind, problem in _strays(connection):
+        if kind is not None:
+            raise TamperedError(problem.format(kind))
+    return count
+
+
+def _changes(event: Event, case: dict[str, Any]) -> dict[str, Any]:
+    """What an event does to the columns of its case."""
+    verdict = {"verdict": event.verdict, "reviewer": event.actor, "note": event.note}
+    match event.kind:
+        case EventKind.CASE_OPENED:
+            about = {"model": event.model, "transaction_id": folded(event.transaction_id)}
+            opened = {"state": CaseState.OPEN, "decision_id": event.decision_id, "escalated": False}
+            return opened | about | _NO_VERDICT
+        case EventKind.CASE_ESCALATED:
+            return {"escalated": True}
+        case EventKind.VERDICT_PROPOSED:
+            return {"state": CaseState.AWAITING_APPROVAL} | verdict
+        case EventKind.CASE_RESOLVED:
+            approved = case.get("state") is CaseState.AWAITING_APPROVAL
+            final = {"state": CaseState.RESOLVED, "resolve_time": event.create_time}
+            return final | ({"approver": event.actor} if approved else verdict)
+        case EventKind.CASE_REOPENED:
+            return {"state": CaseState.OPEN} | _NO_VERDICT
+    return {}
+
+
+def _compare(row: sa.Row[Any], told: dict[str, Any]) -> None:
+    if "decision_id" not in told:
+        raise TamperedError(f"case {row.id} has no event that opened it")
+    stored = row._asdict() | {"escalated": row.priority == Priority.ESCALATED}
+    stored["transaction_id"] = folded(str(row.transaction_id))
+    for name, value in told.items():
+        if (stored[name] or None) != (value or None):
+            raise TamperedError(f"case {row.id} does not match its events: its {name} was changed")
+
+
+def _strays(connection: sa.Connection) -> Iterable[tuple[str | None, str]]:
+    missing = ~sa.exists().where(cases.c.id == _events.case_id)
+    deleted = sa.select(sa.func.min(_events.case_id)).where(_events.case_id.is_not(None), missing)
+    yield connection.scalar(deleted), "case {} was deleted"
+    same = _events.case_id == late_cases.c.case_id, _events.decision_id == late_cases.c.decision_id
+    forged = sa.select(sa.func.min(late_cases.c.decision_id)).where(~sa.exists().where(*same))
+    yield connection.scalar(forged), "decision {} is linked to a case that it never joined"

@@ -1,0 +1,55 @@
+"""The tables of the review queue."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    Table,
+)
+
+from riskline.store.tables import Text, metadata, where
+
+cases = Table(
+    "cases",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("transaction_id", Text, nullable=False),
+    Column("decision_id", Text, nullable=False),
+    Column("create_time", BigInteger, nullable=False),
+    # Both ranks fall as their score rises, so the queue reads in one direction with the id.
+    Column("information_rank", Double, nullable=False),
+    Column("probability_rank", Double, nullable=False),
+    # The verdict that would agree with the model.
+    Column("leaning", Text, nullable=False),
+    Column("audit", Boolean, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("priority", Integer, nullable=False),
+    Column("due_time", BigInteger, nullable=False),
+    Column("lease_id", Text),
+    Column("lease_holder", Text),
+    Column("lease_expire_time", BigInteger),
+    Column("verdict", Text),
+    Column("reviewer", Text),
+    Column("note", Text),
+    Column("approver", Text),
+    Column("resolve_time", BigInteger),
+    Index("one_open_case", "model", "transaction_id", unique=True, **where("state <> 'RESOLVED'")),
+    Index("cases_by_information", "state", "priority", "information_rank", "id"),
+    Index("cases_by_probability", "state", "priority", "probability_rank", "id"),
+    Index("cases_by_age", "state", "priority", "id"),
+    Index("cases_by_resolve_time", "resolve_time", **where("resolve_time IS NOT NULL")),
+)
+
+# The cases of decisions that had none when they were made.
+late_cases = Table(
+    "late_cases",
+    metadata,
+    Column("decision_id", Text, primary_key=True),
+    Column("case_id", Text, nullable=False),
+    # Opened by the service, since lists or exposure would now stop the decision.
+    Column("rechecked", Boolean, nullable=False),
+)

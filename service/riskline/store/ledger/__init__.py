@@ -1,0 +1,1 @@
+"""Transfers, what is worked out from them, and the lists and policies that judge them."""

@@ -1,0 +1,86 @@
+"""Commits a group of calls together: their records, cases, events and links."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from riskline.domain import ids
+from riskline.domain.batches import ROUTE_CODE, Call, Decisions
+from riskline.domain.cases import DAY, Event, EventKind, ReviewPolicy
+from riskline.domain.decisions import Route
+from riskline.domain.errors import UnavailableError
+from riskline.store.backends import bulk
+from riskline.store.cases.intake import CaseIntake
+from riskline.store.log import decisions, events, records, repeats, tables
+from riskline.store.log.chain import Chain, Kind
+from riskline.store.log.retention import FEWEST_DAYS
+
+_COLUMNS = ("position", *records.Record._fields)
+_FLAG = ROUTE_CODE[Route.FLAG]
+
+
+class Entry(NamedTuple):
+    call: Call
+    made: Decisions
+    drafts: list[records.Draft]
+    # The rows that need a person, and those drawn for the audit sample.
+    needing_review: Collection[int]
+    audited: Collection[int]
+
+    @classmethod
+    def of(
+        cls, call: Call, made: Decisions, needing_review: Collection[int], audited: Collection[int]
+    ) -> "Entry":
+        return cls(call, made, list(records.drafts(made)), needing_review, audited)
+
+
+def record(connection: sa.Connection, entries: Sequence[Entry], policy: ReviewPolicy) -> None:
+    """Takes one model's calls, and gives their decisions their `case_ids`."""
+    _keep_cited(connection, entries)
+    repeats.remember(connection, [(entry.call, entry.made) for entry in entries])
+    scored = [name for entry in entries for name in entry.made.transaction_ids]
+    intake = CaseIntake(connection, entries[0].made.provenance.model, scored, policy)
+    happened = [event for entry in entries for event in _open_cases(entry, intake)]
+    intake.flush()
+
+    finished = [draft.finished() for entry in entries for draft in entry.drafts]
+    chain = Chain(connection)
+    rows: bulk.Rows = [
+        (chain.add(Kind.CLEAR_CALL if plain else Kind.CALL, str(one.place), digest), *one)
+        for one, digest, plain in finished
+    ]
+    bulk.insert_rows(connection, tables.calls, _COLUMNS, rows)
+    events.append_all(connection, chain, happened)
+    chain.flush()
+
+
+def _open_cases(entry: Entry, intake: CaseIntake) -> list[Event]:
+    made, needing, audited = entry.made, entry.needing_review, entry.audited
+    moment, model = made.stamp.moment, made.provenance.model
+    # The transaction may be running for a second time.
+    made.case_ids.clear()
+    happened, has_case = [], intake.has_case
+    for row, (name, code) in enumerate(zip(made.transaction_ids, made.codes, strict=True)):
+        if code >= _FLAG:
+            happened.append(
+                Event(EventKind.FLAGGED, moment, "", "", model, name, made.stamp.id(row))
+            )
+        if row in needing or row in audited or has_case(name):
+            decision = made.decision(row)
+            kind, case_id = intake.take(decision, needed=row in needing, drawn=row in audited)
+            made.case_ids[row] = case_id
+            happened.append(Event(kind, moment, "", "", model, name, decision.id, case_id))
+    return happened
+
+
+def _keep_cited(connection: sa.Connection, entries: Sequence[Entry]) -> None:
+    """An old ancestor may have been pruned since its cone was read."""
+    lineages = [own.lineage for e in entries for own in e.made.details.values() if own.lineage]
+    if not lineages:
+        return
+    prunable = ids.first_at(ids.now() - FEWEST_DAYS * DAY)
+    if old := {key for lineage in lineages for key in lineage.cited_decision_ids if key < prunable}:
+        bulk.hold(connection, bulk.Lock.PRUNING, shared=True)
+        if len(decisions.load(connection, old)) < len(old):
+            raise UnavailableError("an ancestor was pruned meanwhile; retry the call")
