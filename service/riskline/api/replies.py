@@ -134,7 +134,7 @@ def case(record: Case) -> case_pb2.Case:
         transaction_id=record.decision.transaction_id,
         state=case_pb2.CaseState.Value(f"CASE_STATE_{record.state}"),
         decision=decision(record.decision),
-        create_time=timestamp(record.decision.create_time),
+        create_time=timestamp(record.create_time),
         priority=case_pb2.Priority.Value(f"PRIORITY_{record.priority.name}"),
         audit=record.audit,
         due_time=timestamp(record.due_time),

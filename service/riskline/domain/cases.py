@@ -98,6 +98,7 @@ class Case(NamedTuple):
     decision: Decision
     priority: Priority
     audit: bool
+    create_time: int
     due_time: int
     # Kept after it expires, so that its holder can be told why a verdict is refused.
     lease: Lease | None

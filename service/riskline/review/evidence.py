@@ -66,7 +66,7 @@ def document(connection: Connection, case: Case) -> dict[str, Any]:
         "state": case.state,
         "priority": case.priority.name,
         "audit": case.audit,
-        "create_time": case.decision.create_time,
+        "create_time": case.create_time,
         "due_time": case.due_time,
         "holder": lease and lease.holder,
         "resolution": case.resolution and _fields(case.resolution._asdict()),

@@ -41,7 +41,9 @@ class CaseIntake:
         self._opened: bulk.Rows = []
         self._raised: list[str] = []
 
-    def take(self, decision: Decision, *, needed: bool, drawn: bool) -> tuple[EventKind, str]:
+    def take(
+        self, decision: Decision, now: int, *, needed: bool, drawn: bool
+    ) -> tuple[EventKind, str]:
         """Returns what happened, and to which case. `drawn` is for the audit sample."""
         score, key = decision.score, folded(decision.transaction_id)
         priority = Priority.NORMAL if needed else Priority.LOW
@@ -53,7 +55,7 @@ class CaseIntake:
                 self._unresolved[key] = (case_id, priority)
             return EventKind.DECISION_ATTACHED, case_id
 
-        case_id, now = self._stamp.id(len(self._opened)), self._stamp.moment
+        case_id = self._stamp.id(len(self._opened))
         self._unresolved[key] = (case_id, priority)
         self._opened.append(
             (
@@ -99,9 +101,9 @@ def open_late(
         own = [d for d in found if d.provenance.model == model and not d.case_id]
         intake = CaseIntake(connection, model, [d.transaction_id for d in own], policy)
         for d in sorted(own):
-            kind, case_id = intake.take(d, needed=True, drawn=False)
+            kind, case_id = intake.take(d, now := ids.now(), needed=True, drawn=False)
             about = model, d.transaction_id, d.id, case_id
-            happened.append(Event(kind, ids.now(), actor, notes[d.id], *about))
+            happened.append(Event(kind, now, actor, notes[d.id], *about))
         intake.flush()
     rows: bulk.Rows = [(event.decision_id, event.case_id, not actor) for event in happened]
     bulk.insert_rows(connection, late_cases, late_cases.c.keys(), rows)

@@ -139,6 +139,7 @@ def _case(row: sa.Row[Any], decision: Decision) -> Case:
         decision,
         Priority(row.priority),
         row.audit,
+        row.create_time,
         row.due_time,
         lease,
         resolution,

@@ -68,7 +68,9 @@ def _open_cases(entry: Entry, intake: CaseIntake) -> list[Event]:
             )
         if row in needing or row in audited or has_case(name):
             decision = made.decision(row)
-            kind, case_id = intake.take(decision, needed=row in needing, drawn=row in audited)
+            kind, case_id = intake.take(
+                decision, moment, needed=row in needing, drawn=row in audited
+            )
             made.case_ids[row] = case_id
             happened.append(Event(kind, moment, "", "", model, name, decision.id, case_id))
     return happened
