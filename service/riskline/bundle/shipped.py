@@ -11,3 +11,5 @@ _MODELS = (
 RECIPES = _MODELS / "recipes"
 BUNDLE = _MODELS / "ethereum"
 EXAMPLE = _MODELS / "example-accounts.csv"
+EXAMPLE_TRANSFERS = _MODELS / "example-transfers.csv"
+EXAMPLE_DENY = _MODELS / "example-deny.txt"

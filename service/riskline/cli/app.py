@@ -12,27 +12,37 @@ from riskline.cli import (
     evaluate,
     graphs,
     keys,
+    lists,
     models,
+    policy,
     replay,
     reproduce,
     retrain,
     review,
     score,
+    screen,
     serve,
     simulate,
     store,
     train,
+    transfers,
+    webhooks,
 )
 from riskline.domain.errors import RisklineError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve.serve)
+app.command()(screen.screen)
 app.command()(score.score)
+app.add_typer(transfers.app, name="transfers")
+app.add_typer(lists.app, name="lists")
+app.add_typer(policy.app, name="policy")
 app.add_typer(review.app, name="review")
 app.command()(demo.demo)
 app.add_typer(models.app, name="models")
 app.command()(replay.replay)
 app.add_typer(keys.app, name="keys")
+app.add_typer(webhooks.app, name="webhooks")
 app.add_typer(store.app, name="store")
 app.command()(train.train)
 app.command()(evaluate.evaluate)

@@ -1,22 +1,26 @@
 """riskline demo"""
 
-import csv
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 import typer
 
-from riskline.bundle import shipped
-from riskline.cli.remote import Remote, with_remote
+from riskline.cli import invented
+from riskline.cli.remote import PATIENCE, Remote, with_remote
+from riskline.domain import totals
 from riskline.domain.arrays import Float64s
-from riskline.v1.decision_pb2 import Route, Transaction
+from riskline.v1.decision_pb2 import Decision, Route, Transaction
 
 if TYPE_CHECKING:
     from riskline.client import Client, Model
 
+_ORIGIN = "invented by riskline demo"
+# Histories sent in one call; far fewer transfers than a call can take.
+_HISTORIES = 50
 _CHANNELS = ("deposit", "withdrawal", "internal transfer")
 
 
@@ -27,26 +31,14 @@ def demo(
     model_name: Annotated[str, typer.Option(metavar="NAME", help="Where there are several.")] = "",
 ) -> None:
     """Send invented transactions, to fill the console. They are stored like any others."""
-    from riskline.client import pack
-
     random = np.random.default_rng()
-    with remote.connect() as client:
+    with remote.connect(timeout=PATIENCE) as client:
         model = client.get_model(model_name)
-        rows = _like_examples(model, count, random)
-        if rows is None:
-            rows = _like_training(client, model, count, random)
-        sent: list[Transaction] = []
-        for row in rows:
-            recent = [item.id for item in sent[-20:]] if model.HasField("online_thresholds") else []
-            item = Transaction(id=f"invented-0x{random.bytes(8).hex()}", packed_features=pack(row))
-            item.subject_id = f"invented-customer-{random.integers(1000):03}"
-            item.attributes["amount"] = f"{random.lognormal(0.5, 1.5):,.4f}"
-            item.attributes["channel"] = _CHANNELS[random.integers(len(_CHANNELS))]
-            item.attributes["origin"] = "invented by riskline demo"
-            item.parent_ids.extend(parent for parent in recent if random.random() < 0.06)
-            item.event_time.GetCurrentTime()
-            sent.append(item)
-        made = client.score(sent, model=model.name, schema_id=model.schema_id)
+        of_totals = all(feature.name in totals.NAMES for feature in model.features)
+        send = (
+            _send_transfers if of_totals and not model.HasField("online_thresholds") else _send_rows
+        )
+        made = send(client, model, count, random)
     routes = Counter(decision.route for decision in made)
     print(
         f"Scored {count:,} invented transactions: {routes[Route.ROUTE_CLEAR]:,} cleared, "
@@ -54,20 +46,46 @@ def demo(
     )
 
 
-def _like_examples(model: "Model", count: int, random: np.random.Generator) -> Float64s | None:
-    """Variations of the invented accounts, where the model takes Ethereum's features."""
-    names = [feature.name for feature in model.features]
-    with shipped.EXAMPLE.open(encoding="utf-8") as file:
-        accounts = list(csv.DictReader(file))
-    if not accounts[0].keys() >= set(names):
-        return None
-    examples = np.array([[float(account[name]) for name in names] for account in accounts])
-    # The last is far out of range, which should be rare.
-    weights = np.array([*[1] * (len(examples) - 1), 0.05])
-    rows = random.choice(examples, count, p=weights / weights.sum())
-    varied = rows * random.lognormal(0, 0.25, rows.shape)
-    counts = (examples % 1 == 0).all(axis=0)
-    return np.asarray(np.where(counts, varied.round(), varied))
+def _send_transfers(
+    client: "Client", model: "Model", count: int, random: np.random.Generator
+) -> Sequence[Decision]:
+    """Deposits, each after its sender's history."""
+    from riskline.domain.messages import transfer_message
+
+    exchange, deposits = invented.address(random), []
+    for start in range(0, count, _HISTORIES):
+        histories = [
+            invented.history(random, exchange) for _ in range(min(_HISTORIES, count - start))
+        ]
+        client.record_transfers(transfer_message(t) for history in histories for t in history)
+        deposits += [transfer_message(history[-1]) for history in histories]
+    for deposit in deposits:
+        deposit.subject_id = _customer(random)
+        deposit.attributes["origin"] = _ORIGIN
+    return client.score_transfers(deposits, model=model.name)
+
+
+def _send_rows(
+    client: "Client", model: "Model", count: int, random: np.random.Generator
+) -> Sequence[Decision]:
+    from riskline.client import pack
+
+    sent: list[Transaction] = []
+    for row in _like_training(client, model, count, random):
+        recent = [item.id for item in sent[-20:]] if model.HasField("online_thresholds") else []
+        item = Transaction(id=f"invented-0x{random.bytes(8).hex()}", packed_features=pack(row))
+        item.subject_id = _customer(random)
+        item.attributes["amount"] = f"{random.lognormal(0.5, 1.5):,.4f}"
+        item.attributes["channel"] = _CHANNELS[random.integers(len(_CHANNELS))]
+        item.attributes["origin"] = _ORIGIN
+        item.parent_ids.extend(parent for parent in recent if random.random() < 0.06)
+        item.event_time.GetCurrentTime()
+        sent.append(item)
+    return client.score(sent, model=model.name, schema_id=model.schema_id)
+
+
+def _customer(random: np.random.Generator) -> str:
+    return f"invented-customer-{random.integers(1000):03}"
 
 
 def _like_training(

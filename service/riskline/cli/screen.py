@@ -1,0 +1,103 @@
+"""riskline screen"""
+
+from contextlib import ExitStack
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from riskline.bundle import shipped
+from riskline.cli.lists import Kind
+from riskline.cli.options import (
+    DecimalOption,
+    DeviceOption,
+    EngineOption,
+    ModelNameOption,
+    ModelOption,
+    Unit,
+    UnitOption,
+    check_model_choice,
+)
+from riskline.cli.remote import PATIENCE, Remote, with_remote
+from riskline.domain.errors import InvalidInputError
+from riskline.engines.base import Device, Runtime
+
+
+class Way(StrEnum):
+    DEPOSIT = "deposit"
+    WITHDRAWAL = "withdrawal"
+
+
+def _list_option(about: str) -> object:
+    return typer.Option(metavar="FILE", help=f"{about} May be repeated.")
+
+
+@with_remote
+def screen(
+    remote: Remote,
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="Etherscan's or ethereum-etl's exports, or tables."),
+    ],
+    addresses: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Decide on these instead, at the end of their history."),
+    ] = None,
+    deny: Annotated[list[Path] | None, _list_option("Addresses to flag and follow.")] = None,
+    allow: Annotated[list[Path] | None, _list_option("Addresses to clear.")] = None,
+    service: Annotated[list[Path] | None, _list_option("Exchanges and pools.")] = None,
+    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="Rules, in TOML.")] = None,
+    direction: Annotated[
+        Way,
+        typer.Option(help="For rows that do not say. A withdrawal's recipient is scored."),
+    ] = Way.DEPOSIT,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the reasons, and the path behind any exposure.")
+    ] = False,
+    features: Annotated[
+        bool, typer.Option("--features", help="Add the totals that were scored.")
+    ] = False,
+    unit: UnitOption = Unit.ETHER,
+    decimal: DecimalOption = None,
+    model: ModelOption = None,
+    model_name: ModelNameOption = "",
+    device: DeviceOption = Device.AUTO,
+    engine: EngineOption = Runtime.ONNX,
+) -> None:
+    """Decide on every transfer in the files, and write CSV to standard output.
+
+    It keeps nothing, unless --server gives the work to a service, with its ledger and lists.
+    """
+    from riskline.cli import recording, screening
+    from riskline.files.addresses import read_addresses
+
+    check_model_choice(model, model_name, remote.server)
+    if remote.server is not None and (deny or allow or service or policy):
+        raise InvalidInputError(
+            "a service uses its own lists and policy; give them to it with riskline lists import "
+            "and riskline policy apply, or leave out --server"
+        )
+    chosen = None if addresses is None else list(read_addresses(addresses))
+    if chosen == []:
+        raise InvalidInputError(f"{addresses} has no addresses; give one on each line")
+
+    with ExitStack() as resources:
+        gate: screening.Gate
+        if remote.server is None:
+            from riskline.cli.in_process import InProcess
+
+            gate = resources.enter_context(InProcess(model or shipped.BUNDLE, engine, device))
+            lists = {Kind.DENY: deny, Kind.ALLOW: allow, Kind.SERVICE: service}
+            screening.set_up(gate, lists, policy)
+        else:
+            gate = resources.enter_context(remote.connect(timeout=PATIENCE))
+        run = screening.Run(gate, model_name, remote.server, explain=explain, features=features)
+        checked = resources.enter_context(recording.checked_files(files, unit, decimal))
+        # All history is in before the first decision, so the files' order does not matter.
+        recording.record(gate, checked)
+        with run.resumable([*files, *filter(None, [addresses])]):
+            if chosen is None:
+                run.on_transfers(checked, withdrawals=direction is Way.WITHDRAWAL)
+            else:
+                run.on_addresses(chosen)

@@ -1,0 +1,175 @@
+"""Has a service, or one inside this process, decide on transfers, and writes what it says."""
+
+import hashlib
+import os
+import re
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from riskline.cli import terminal
+from riskline.cli.lists import Kind, warn_of_conflicts
+from riskline.cli.policy import policy_text
+from riskline.cli.recording import ahead
+from riskline.cli.results import Result, ResultWriter, cell
+from riskline.client import Client
+from riskline.domain import totals
+from riskline.domain.errors import InvalidInputError, quoted
+from riskline.domain.messages import transfer_message
+from riskline.domain.transfers import Direction
+from riskline.files.addresses import read_addresses
+from riskline.files.transfers import TransferFiles
+from riskline.v1 import transfer_pb2 as pb
+from riskline.v1.decision_pb2 import Decision
+from riskline.v1.ledger_pb2 import ScoreTransfersRequest
+
+if TYPE_CHECKING:
+    from riskline.cli.in_process import InProcess
+
+Gate: TypeAlias = "Client | InProcess"
+
+_CALL_ROWS = 1_000
+_RESUMABLE_SECONDS = 24 * 60 * 60
+
+
+def set_up(gate: Gate, lists: Mapping[Kind, list[Path] | None], policy: Path | None) -> None:
+    """Each list is named after its file."""
+    if policy is not None:
+        with policy_text(policy) as toml:
+            gate.apply_policy(toml)
+    names: set[str] = set()
+    for kind, paths in lists.items():
+        for path in paths or ():
+            if not (entries := read_addresses(path)):
+                terminal.note(f"Warning: {path} has no addresses.")
+                continue
+            name = "-".join(re.findall("[a-z0-9]+", path.stem.lower()))[:50] or kind.value
+            while name in names:
+                name += f".{len(names) + 1}"
+            names.add(name)
+            warn_of_conflicts(gate.import_list(name, kind.number, entries))
+
+
+class Run:
+    def __init__(
+        self, gate: Gate, model_name: str, server: str | None, *, explain: bool, features: bool
+    ) -> None:
+        self._gate, self._server, self._explain, self._features = gate, server, explain, features
+        self._model = gate.get_model(model_name)
+        names = [feature.name for feature in self._model.features]
+        if unknown := [name for name in names if name not in totals.NAMES]:
+            raise InvalidInputError(
+                f"model {self._model.name} needs {quoted(unknown[0])}, which transfers do not "
+                "give; use riskline score with it"
+            )
+        more = ["exposure", "hash", "address", "rule", "list"]
+        more += ["exposure_path"] * explain + names * features
+        self._output = ResultWriter(stored=server is not None, explain=explain, more=more)
+        self._id = uuid.uuid4().hex
+
+    @contextmanager
+    def resumable(self, inputs: Sequence[Path]) -> Iterator[None]:
+        """Keeps the run's id until it ends well, so that a cut-off one repeats its request ids.
+
+        Ids made from the content alone would answer a later run with stale decisions.
+        """
+        if self._server is None:
+            yield
+            return
+        files = [(str(path.resolve()), path.stat().st_mtime_ns) for path in inputs]
+        name = _digest(repr((self._server, self._model.version, files)).encode())
+        state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
+        marker = Path(state, "riskline", f"screen-{name}")
+        # Without a place to write, a second run decides anew.
+        with suppress(OSError):
+            if marker.exists() and time.time() - marker.stat().st_mtime < _RESUMABLE_SECONDS:
+                self._id = marker.read_text() or self._id
+                terminal.note(f"Resuming a run that was cut off. To decide anew, delete {marker}.")
+            else:
+                marker.parent.mkdir(parents=True, exist_ok=True)
+                marker.write_text(self._id)
+        yield
+        with suppress(OSError):
+            marker.unlink()
+
+    def on_transfers(self, files: TransferFiles, *, withdrawals: bool) -> None:
+        usual = Direction.WITHDRAWAL if withdrawals else Direction.DEPOSIT
+        if files.repeats:
+            terminal.note(f"Rows that repeat a transfer, and get no row: {files.repeats:,}.")
+        self._decide(_transfer_requests(files, usual), files.rows - files.repeats, "transfer")
+
+    def on_addresses(self, addresses: list[str]) -> None:
+        starts = range(0, len(addresses), _CALL_ROWS)
+        requests = (ScoreTransfersRequest(addresses=addresses[n : n + _CALL_ROWS]) for n in starts)
+        self._decide(requests, len(addresses), "address")
+
+    def _decide(self, requests: Iterable[ScoreTransfersRequest], total: int, noun: str) -> None:
+        behind = unknown = 0
+        with terminal.progress() as advance:
+            for request in ahead(map(self._completed, requests)):
+                advance(f"Deciding on {terminal.counted(total, noun)}", self._output.rows / total)
+                reply = self._gate._score_transfers(request)
+                for row, decision in enumerate(reply.decisions):
+                    self._write(decision, reply.packed_features[row] if self._features else b"")
+                    behind += decision.screening.exposure.catching_up
+                    unknown += bool(request.addresses) and not decision.screening.history_length
+        if unknown:
+            terminal.note(f"Warning: no history is known of {terminal.counted(unknown, noun)}.")
+        if behind:
+            terminal.note(f"Warning: exposure was still catching up for {behind:,} of these.")
+        self._output.finish("Screened", noun)
+
+    def _completed(self, request: ScoreTransfersRequest) -> ScoreTransfersRequest:
+        request.model, request.explain = self._model.name, self._explain
+        request.with_features = self._features
+        request.request_id = f"{self._id}-{_digest(request.SerializeToString(deterministic=True))}"
+        return request
+
+    def _write(self, decision: Decision, packed_features: bytes) -> None:
+        screening, routing = decision.screening, decision.routing
+        more: list[float | str] = [
+            screening.exposure.share,
+            screening.transfer.hash,
+            screening.address,
+        ]
+        more += [routing.rule, routing.list, *[_path(screening.exposure)] * self._explain]
+        self._output.write(
+            decision.transaction_id,
+            Result.of(decision, totals.label),
+            [*map(cell, more), *map(str, np.frombuffer(packed_features, "<f4"))],
+        )
+
+
+def _transfer_requests(files: TransferFiles, usual: Direction) -> Iterator[ScoreTransfersRequest]:
+    request = ScoreTransfersRequest()
+    for batch in files.batches():
+        for transfer, customer, direction, repeated in zip(*batch, strict=True):
+            if repeated:
+                continue
+            message = transfer_message(transfer)
+            message.subject_id = customer
+            message.direction = pb.Direction.Value(f"DIRECTION_{direction or usual}")
+            request.transfers.append(message)
+            if len(request.transfers) == _CALL_ROWS:
+                yield request
+                request = ScoreTransfersRequest()
+    if request.transfers:
+        yield request
+
+
+def _path(exposure: pb.Exposure) -> str:
+    addresses = [hop.sender for hop in exposure.path[:1]]
+    for hop in exposure.path:
+        if hop.sender != addresses[-1]:
+            addresses += "...", hop.sender
+        addresses.append(hop.recipient or hop.created_contract)
+    return " > ".join(addresses)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
