@@ -15,8 +15,10 @@ decision=$(jq '{transfers: [.]}' deposit.json | call TransferService/ScoreTransf
 
 if [ "$(jq --raw-output .route <<<"$decision")" != ROUTE_CLEAR ]; then
     echo "held $hash for case $(jq --raw-output .caseId <<<"$decision")"
-    # curl cannot listen for the webhook, so it asks.
-    verdict() { jq '{id: .caseId}' <<<"$decision" | call ReviewService/GetCase | jq --raw-output 'select(.case.state == "CASE_STATE_RESOLVED").case.verdict'; }
-    until [ "$(verdict)" = VERDICT_LICIT ]; do sleep 1; done
+    # curl cannot listen for the webhook, so it asks. Reading a case needs more than a scorer's key.
+    while
+        reply=$(jq '{id: .caseId}' <<<"$decision" | call ReviewService/GetCase) || exit
+        [ "$(jq --raw-output '.case | .state + " " + .verdict' <<<"$reply")" != "CASE_STATE_RESOLVED VERDICT_LICIT" ]
+    do sleep 1; done
 fi
 echo "released $hash"

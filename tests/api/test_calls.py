@@ -7,10 +7,11 @@ import grpc
 import psycopg
 import pytest
 
-from riskline.client import ConflictError, NotFoundError, Verdict
+from riskline.client import ConflictError, NotFoundError, Route, Transfer, Verdict
 from riskline.domain.errors import OverloadedError
 from riskline.scoring.admission import Admission
 from riskline.v1 import scoring_pb2
+from riskline.v1.policy_pb2 import LIST_KIND_DENY
 from riskline.v1.review_pb2 import WatchEventsRequest
 from riskline.v1.review_pb2_grpc import ReviewServiceStub
 from riskline.v1.scoring_pb2_grpc import ScoringServiceStub
@@ -33,6 +34,21 @@ def test_a_case_is_worked_from_claim_to_export(client):
     assert case.id in client.export_case(case.id).decode()
     with pytest.raises(ConflictError):
         client.claim_case(case.id)
+
+
+def test_a_deposit_is_screened_against_history_and_lists(client):
+    denied, payer = accounts.fresh_id(), accounts.fresh_id()
+    # More wei than a double or a 64-bit integer can hold exactly.
+    moved = {"amount": "123456789012345678901", "time": {"seconds": 1}, "block": 2**53 + 1}
+    earlier = Transfer(hash=accounts.fresh_id(), sender=denied, recipient=payer, **moved)
+    assert [client.record_transfers([earlier]) for _ in range(2)] == [1, 0]
+    client.import_list("sanctions", LIST_KIND_DENY, [denied])
+
+    [decision] = client.score_transfers([earlier])
+    assert (decision.route, decision.routing.list) == (Route.ROUTE_FLAG, "sanctions")
+    screened = decision.screening.transfer
+    assert (screened.amount, screened.block) == (moved["amount"], moved["block"])
+    assert client.get_address(payer).history_length == 1
 
 
 def test_calls_are_counted_by_method_and_code(server, client):

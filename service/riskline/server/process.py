@@ -18,6 +18,7 @@ from riskline.api.http.server import HttpServer
 from riskline.api.operations import Operations
 from riskline.api.parts import Parts
 from riskline.api.settings import Settings
+from riskline.domain.errors import UnavailableError
 from riskline.server import ports
 from riskline.server.upkeep import Upkeep
 from riskline.telemetry import traces
@@ -94,6 +95,8 @@ async def _serve(
         await asyncio.gather(grpc_server.drain(), http.drain())
         http.should_exit = True
         await http_task
+        if parts.scorer.engine_lost:
+            raise UnavailableError("the engine failed and could not be warmed up again")
 
 
 def _stop_signal() -> asyncio.Event:

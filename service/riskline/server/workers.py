@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import socket
+import sys
 import tempfile
 import threading
 import time
@@ -104,8 +105,9 @@ def _work(settings: Settings, port: int, http_socket: socket.socket, report: Con
     try:
         process.run(settings, port, http_socket, report.send)
     except RisklineError as error:
-        _log.error("A worker cannot start: %s", error)
+        _log.error("A worker cannot serve: %s", error)
         report.send(error)
+        sys.exit(1)
 
 
 def _stop_with_parent() -> None:

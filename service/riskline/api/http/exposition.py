@@ -1,10 +1,10 @@
-"""What a scrape sees: every worker's metrics as one, and the review queue's from the store."""
+"""What a scrape sees: every worker's metrics as one, and the rest from the store."""
 
 import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import accumulate
 
@@ -42,12 +42,17 @@ _QUEUE: dict[str, tuple[str, Callable[[Overview], float]]] = {
 
 
 class Exposition(Collector):
-    def __init__(self, metrics: Metrics, overview: Callable[[], dict[str, Overview]]) -> None:
-        self._metrics, self._overview = metrics, overview
+    def __init__(
+        self,
+        metrics: Metrics,
+        overview: Callable[[], dict[str, Overview]],
+        gauges: Callable[[], Iterable[Metric]] = tuple,
+    ) -> None:
+        self._metrics, self._overview, self._gauges = metrics, overview, gauges
         shared = SHARED_FOLDER in os.environ
         self._source: Collector = MultiProcessCollector(None) if shared else metrics.registry  # type: ignore[no-untyped-call]
         self._reader, self._lock = ThreadPoolExecutor(max_workers=1), threading.Lock()
-        self._reading: Future[dict[str, Overview]] | None = None
+        self._reading: Future[list[Metric]] | None = None
 
     def collect(self) -> Iterator[Metric]:
         self._metrics.measure_process()
@@ -59,31 +64,32 @@ class Exposition(Collector):
                 # Shared series cannot be removed, so a version that stopped serving is set to 0.
                 family.samples = [sample for sample in family.samples if sample.value]
             yield _histogram(family) if family.name.endswith("_bins") else family
-        yield from self._queue()
+        stored = self._read_store()
+        yield GaugeMetricFamily("riskline_store_up", "1 if it answered this scrape.", bool(stored))
+        yield from stored
 
-    def _queue(self) -> Iterator[Metric]:
-        by_model = self._read_store()
-        answered = by_model is not None
-        yield GaugeMetricFamily("riskline_store_up", "1 if it answered this scrape.", answered)
+    def _stored(self) -> Iterator[Metric]:
+        by_model = self._overview()
         for name, (about, read) in _QUEUE.items():
             family = GaugeMetricFamily(f"riskline_{name}", about, labels=["model"])
-            for model, overview in (by_model or {}).items():
+            for model, overview in by_model.items():
                 family.add_metric([model], read(overview))
             yield family
+        yield from self._gauges()
 
-    def _read_store(self) -> dict[str, Overview] | None:
+    def _read_store(self) -> list[Metric]:
         """The other metrics matter most when the store is down or hangs, so they never wait long.
 
         Scrapes share the query in progress, so that a hung store collects only one.
         """
         with self._lock:
             if self._reading is None or self._reading.done():
-                self._reading = self._reader.submit(self._overview)
+                self._reading = self._reader.submit(lambda: list(self._stored()))
             reading = self._reading
         try:
             return reading.result(_STORE_SECONDS)
         except (UnavailableError, TimeoutError):
-            return None
+            return []
 
 
 def _trim_drift(families: dict[str, Metric]) -> None:

@@ -81,7 +81,7 @@ class HttpServer(uvicorn.Server):
 
 def _open_routes(parts: Parts, operations: Operations, is_ready: Callable[[], bool]) -> list[Route]:
     exposition, description = (
-        Exposition(parts.metrics, parts.overview),
+        Exposition(parts.metrics, parts.overview, parts.gauges),
         openapi.document(operations.unary()),
     )
 
