@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from riskline.store.backends.database import Database
 from tests.support.postgresql import Postgresql, programs
 from tests.support.server import Server
 
@@ -85,3 +86,9 @@ def server(new_database):
 @pytest.fixture
 def client(server):
     return server.client
+
+
+@pytest.fixture
+def database(database_url):
+    with closing(Database(database_url)) as opened:
+        yield opened

@@ -1,4 +1,5 @@
 import json
+import struct
 
 import grpc
 import pytest
@@ -10,6 +11,7 @@ from riskline.v1.models_pb2_grpc import ModelServiceStub
 from tests.support.accounts import BUNDLE, CLEAR, REVIEW, transaction
 from tests.support.load import Load
 from tests.support.server import Server, eventually, refusal, riskline
+from tests.support.stored import drop_guards
 from tests.support.variants import reviews_everything, variant
 
 
@@ -126,9 +128,12 @@ def test_replay_uses_the_thresholds_of_the_time_and_notices_tampering(sqlite_url
             return riskline("replay", *arguments, "--server", server.address)
 
         assert json.loads(replay(decision.id, "--json").stdout)["matches"]
-        sqlite_store.executescript(
-            "DROP TRIGGER decisions_refuse_update; UPDATE decisions SET illicit_probability = 0.3"
+        drop_guards(sqlite_url)
+        [(body,)] = sqlite_store.execute("SELECT body FROM calls")
+        forged = body.replace(
+            struct.pack("<d", decision.illicit_probability), struct.pack("<d", 0.3)
         )
+        sqlite_store.execute("UPDATE calls SET body = ?", (forged,))
         tampered = replay(decision.id)
         assert (tampered.returncode, "does NOT match" in tampered.stdout) == (1, True)
         assert "no decision has the id" in refusal(replay("absent"))

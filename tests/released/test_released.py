@@ -1,9 +1,22 @@
 """What a release wrote from invented data, opened by today's code."""
 
+import json
+import os
+from contextlib import closing
+
+import pytest
 from google.protobuf.json_format import MessageToDict, ParseDict
 
+from riskline.domain import ids
+from riskline.domain.cases import DAY
+from riskline.domain.errors import TamperedError
+from riskline.store.backends.database import Database
+from riskline.store.log import earlier, retention
 from riskline.v1 import review_pb2, review_pb2_grpc, scoring_pb2, scoring_pb2_grpc
-from tests.support.server import Server
+from tests.support.postgresql import programs
+from tests.support.server import Server, riskline
+from tests.support.stored import assert_verifies, drop_guards, run_sql, verify
+from tests.support.transfers import message
 
 
 def repeat(server, method, request):
@@ -33,3 +46,51 @@ def test_every_call_can_be_retried_and_every_decision_replayed(released):
         stored = [request["id"] for method, request, _ in released.calls if method == "GetDecision"]
         assert [decision.id for decision in server.client.list_decisions()] == stored
         assert all(server.client.replay_decision(one).matches for one in stored)
+
+        assert server.client.score_transfers([message("a", "b")], model="generated-accounts")
+        [spelled] = server.client.list_decisions(transaction_id="0x" + "aB" * 20)
+        assert list(server.client.list_decisions(subject_id="Zoë")) == [spelled]
+        evidence = json.loads(server.client.export_case(next(server.client.list_cases()).id))
+        assert all(entry["chain"] for entry in evidence["decisions"] + evidence["history"])
+    assert_verifies(released.url)
+
+
+@pytest.mark.parametrize(
+    ("statement", "named"),
+    [
+        (
+            "UPDATE events SET verdict = 'LICIT' WHERE verdict = 'ILLICIT'",
+            r"event \d+, was changed",
+        ),
+        ("UPDATE decisions SET route = 'CLEAR' WHERE route = 'FLAG'", r"decision \S+ was changed"),
+        ("DELETE FROM decisions WHERE route = 'CLEAR' AND lineage IS NULL", "was deleted"),
+        ("INSERT INTO events (id, create_time, kind) VALUES (999, 1, 'FLAGGED')", "999 is not in"),
+    ],
+)
+def test_its_rows_are_sealed_in_steps_after_the_upgrade(released, monkeypatch, statement, named):
+    monkeypatch.setattr(earlier, "_ROWS_PER_STEP", 7)
+    with closing(Database(released.url)) as database:
+        while database.write(earlier.seal_step):
+            verify(database)
+        drop_guards(released.url)
+        run_sql(released.url, statement)
+        with pytest.raises(TamperedError, match=named):
+            verify(database)
+
+
+def test_pruning_takes_its_old_rows_and_leaves_the_chain_valid(released, monkeypatch):
+    with closing(Database(released.url)) as database:
+        database.write(earlier.seal_step)
+        drop_guards(released.url)
+        later = ids.now() + 30 * DAY
+        monkeypatch.setattr(ids, "now", lambda: later)
+        assert retention.prune(database, 7, "test")
+        verify(database)
+
+
+def test_a_backup_is_of_the_format_that_was_found(released, tmp_path):
+    path = {"PATH": f"{programs()}{os.pathsep}{os.environ['PATH']}"}
+    before = run_sql(released.url, "SELECT * FROM alembic_version")
+    result = riskline("store", "backup", tmp_path / "copy", "--database", released.url, env=path)
+    assert result.returncode == 0, result.stderr
+    assert run_sql(released.url, "SELECT * FROM alembic_version") == before

@@ -10,6 +10,7 @@ from tests.support import accounts
 from tests.support.accounts import FLAG, REVIEW, SCHEMA_ID, transaction
 from tests.support.load import Load
 from tests.support.server import PATIENCE, Server, eventually
+from tests.support.stored import assert_verifies
 
 
 def bulk(rows):
@@ -26,6 +27,7 @@ def test_sigkill_under_load_loses_no_acknowledged_decision_or_case(sqlite_url):
     with Server(sqlite_url) as restarted:
         load.assert_all_stored(restarted.client)
         assert restarted.client.score(sent, request_id="before the crash") == first
+    assert_verifies(sqlite_url)
 
 
 def test_the_client_retries_through_a_restart_and_scores_nothing_twice(sqlite_url):

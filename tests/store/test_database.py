@@ -1,4 +1,6 @@
+import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -8,20 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import riskline.store.ledger.tables
-import riskline.store.webhooks  # noqa: F401
+import riskline.store.webhooks
 from riskline.domain import ids
 from riskline.domain.cases import Event, EventKind
 from riskline.domain.errors import InvalidInputError, UnavailableError
 from riskline.store import tables
 from riskline.store.backends.database import Database
 from riskline.store.log import events
-from tests.support.stored import store_call
-
-
-@pytest.fixture
-def database(database_url):
-    with closing(Database(database_url)) as opened:
-        yield opened
+from tests.support.server import refusal, riskline
+from tests.support.stored import run_sql, store_call
 
 
 def test_migrations_reproduce_the_schema(database):
@@ -95,3 +92,29 @@ def test_a_password_stays_out_of_messages(postgresql):
 def test_ids_sort_by_time(offset):
     stamp = ids.stamp()
     assert (ids.first_at(stamp.moment + offset) < stamp.id(0)) == (offset <= 0)
+
+
+def test_no_command_changes_another_programs_database(database_url, tmp_path):
+    run_sql(database_url, "CREATE TABLE invoices (id int)", "CREATE TABLE alembic_version (v text)")
+    file = Path(database_url.removeprefix("sqlite:///"))
+
+    def state():
+        if file.is_file():
+            return file.read_bytes(), sorted(file.parent.iterdir())
+        return run_sql(database_url, "SELECT tablename FROM pg_tables ORDER BY 1")
+
+    before = state()
+    for options in {}, {"create": False}, {"create": False, "upgrade": False}:
+        with pytest.raises(InvalidInputError, match="not a Riskline database"):
+            Database(database_url, **options)
+    for command in ["serve", "--port=0", "--http-port=0"], ["store", "backup", tmp_path / "copy"]:
+        assert "not a Riskline database" in refusal(riskline(*command, "--database", database_url))
+    assert state() == before
+
+
+@pytest.mark.parametrize("table", ["events", "calls", "chain", "cases"])
+def test_sqlites_replace_cannot_overwrite_a_row(sqlite_url, table):
+    with closing(Database(sqlite_url)) as database:
+        store_call(database, "REVIEW")
+    with pytest.raises(sqlite3.IntegrityError, match="append-only"):
+        run_sql(sqlite_url, f"REPLACE INTO {table} SELECT * FROM {table}")

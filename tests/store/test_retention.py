@@ -1,25 +1,17 @@
 import os
 import subprocess
-from contextlib import closing
 
 import pytest
 
 from riskline.client import Verdict
 from riskline.domain.decisions import GraphMode, Lineage
-from riskline.store.backends.database import Database
 from riskline.store.log import decisions, retention
 from tests.support.accounts import transaction
 from tests.support.casework import open_case
 from tests.support.load import Load
 from tests.support.postgresql import programs
 from tests.support.server import Server, refusal, riskline
-from tests.support.stored import store_call
-
-
-@pytest.fixture
-def database(database_url):
-    with closing(Database(database_url)) as opened:
-        yield opened
+from tests.support.stored import assert_verifies, store_call, verify
 
 
 def remaining(database):
@@ -38,6 +30,7 @@ def test_pruning_takes_only_old_clear_decisions_without_a_case(database, databas
     result = riskline("store", "prune", "--older-than-days", 30, "--database", database_url)
     assert result.stdout == "Deleted 4,501 CLEAR decisions.\n"
     assert remaining(database) == set(kept)
+    verify(database)
     too_soon = riskline("store", "prune", "--older-than-days", 6, "--database", database_url)
     assert "at least 7 days" in refusal(too_soon)
 
@@ -59,6 +52,7 @@ def test_pruning_keeps_what_a_kept_decision_cites_however_far_back(database, bet
 
     assert retention.prune(database, 30, "test") == 3 + between
     assert remaining(database) == set(kept)
+    verify(database)
 
 
 def test_a_whole_graph_stays_while_any_of_its_nodes_does(database):
@@ -67,6 +61,7 @@ def test_a_whole_graph_stays_while_any_of_its_nodes_does(database):
     store_call(database, "CLEAR", "CLEAR", "CLEAR", days_old=40, lineages=whole)
     retention.prune(database, 30, "test")
     assert remaining(database) == set(kept)
+    verify(database)
 
 
 def test_a_pruned_call_is_not_returned_in_part_to_its_request_id(database):
@@ -101,3 +96,4 @@ def test_a_backup_taken_under_load_restores_whole(new_database, tmp_path):
         assert restored.client.score(sent, request_id="before") == first
         assert restored.client.replay_decision(first[0].id).matches
         assert open_case(restored.client).id
+    assert_verifies(restored_url)

@@ -1,13 +1,19 @@
 """Decisions written straight to a store, so that they can be old."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
+import psycopg
 
 from riskline.domain import ids
 from riskline.domain.batches import ROUTE_CODE, Call, Decisions, Details
 from riskline.domain.cases import DAY, ReviewPolicy
 from riskline.domain.decisions import Provenance, Thresholds, Versions
 from riskline.store import bundles
-from riskline.store.log import repeats, writing
+from riskline.store.backends.database import Database
+from riskline.store.cases import agreement
+from riskline.store.log import proof, repeats, writing
 from tests.support.accounts import BUNDLE, NAMES, fresh_id
 
 PROVENANCE = Provenance(BUNDLE.manifest.name, BUNDLE.version, Thresholds(0.5, 0.1))
@@ -39,3 +45,36 @@ def store_call(
     entry = writing.Entry.of(call, made, needing, audited)
     database.write(lambda connection: writing.record(connection, [entry], ReviewPolicy()))
     return [made.stamp.id(row) for row in range(len(routes))]
+
+
+def run_sql(url, *statements):
+    """As someone with the database's password would. Returns the rows of the last statement."""
+    if url.startswith("sqlite"):
+        connection = sqlite3.connect(url.removeprefix("sqlite:///"), isolation_level=None)
+    else:
+        connection = psycopg.connect(url, autocommit=True)
+    with closing(connection):
+        for statement in statements:
+            cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else []
+
+
+def drop_guards(url):
+    if url.startswith("sqlite"):
+        names = run_sql(url, "SELECT name FROM sqlite_master WHERE type = 'trigger'")
+        run_sql(url, *(f"DROP TRIGGER {name}" for (name,) in names))
+    else:
+        run_sql(url, "DROP FUNCTION refuse_change CASCADE")
+
+
+def verify(database, *checkpoints):
+    """Returns the chain's end."""
+    with database.read() as connection:
+        end = proof.check_chain(connection, checkpoints, lambda _: None)
+        agreement.check_cases(connection)
+    return end
+
+
+def assert_verifies(url):
+    with closing(Database(url, upgrade=False)) as database:
+        assert verify(database).position

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+
+from riskline.domain.batches import ROUTE_CODE, Details, route_and_causes
+from riskline.domain.decisions import Exposure, Screening
+from riskline.domain.errors import InvalidInputError
+from riskline.domain.policy import Listing, ListKind
+from riskline.domain.transfers import Direction, Transfer
+from riskline.routing.facts import Facts
+from riskline.routing.policy import parse
+from riskline.routing.router import route
+
+DEPOSIT = Transfer("0xh", 0, "0xab", "0xcd", 100 * 10**18)
+
+
+def rule(when, taken="REVIEW", name="r"):
+    return f'[[rule]]\nname = "{name}"\nroute = "{taken}"\nwhen = {{ {when} }}\n'
+
+
+def routed(policy="", model="CLEAR", listed=None, exposure=0.0, transfer=DEPOSIT, **details):
+    known = transfer and Screening("0xab", transfer, Direction.DEPOSIT, 12, Exposure(exposure))
+    facts = Facts(
+        *("ethereum", ["id"], ["customer"], {0: Details(screening=known, **details)}),
+        (["sent"], np.array([[0.1]], np.float32)),
+        np.array([[0.7, 0.7, 0.01, 80]]),
+        np.array([ROUTE_CODE[model]], np.uint16),
+    )
+    lists = {0: Listing("list", ListKind(listed))} if listed else {}
+    taken, causes = route_and_causes(route(parse(policy), facts, lists).codes[0])
+    return " ".join([taken, *causes])
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"listed": "DENY", "policy": rule("failed = false", "CLEAR")}, "FLAG DENIED"),
+        ({"listed": "ALLOW", "policy": rule("failed = false")}, "REVIEW RULE"),
+        ({"listed": "ALLOW", "model": "FLAG", "exposure": 1.0}, "CLEAR"),
+        (
+            {
+                "policy": rule("failed = false", "CLEAR") + rule("failed = false", "FLAG", "s"),
+                "exposure": 1.0,
+            },
+            "CLEAR",
+        ),
+        ({"exposure": 0.099}, "CLEAR"),
+        ({"exposure": 0.1}, "REVIEW EXPOSURE"),
+        ({"exposure": 0.5, "model": "REVIEW"}, "FLAG EXPOSURE"),
+        ({"exposure": 0.1, "model": "FLAG"}, "FLAG"),
+        ({"exposure": 0.3, "policy": "[exposure]\nflag = 0.3"}, "FLAG EXPOSURE"),
+        ({"request_review": True, "listed": "ALLOW"}, "REVIEW REQUESTED"),
+        ({"request_review": True, "model": "FLAG"}, "FLAG REQUESTED"),
+    ],
+)
+def test_the_order_is_deny_rules_allow_exposure_and_model(given, expected):
+    assert routed(**given) == expected
+
+
+@pytest.mark.parametrize(
+    ("when", "given", "matches"),
+    [
+        ('asset = "eth", amount = { at_least = 100 }', {}, True),
+        ("amount = { at_least = 100 }", {"transfer": DEPOSIT._replace(amount=10**20 - 1)}, False),
+        ("amount = 2.5", {"transfer": DEPOSIT._replace(amount=2_500_000, decimals=6)}, True),
+        ("amount = { at_most = 1000 }", {"transfer": None}, False),
+        ('sender = ["0xAB", "x"], direction = "deposit", kind = { not = "token" }', {}, True),
+        ("features.sent = { at_least = 0.1, at_most = 0.1 }", {}, True),
+        ('illicit_probability = { above = 0.6 }, model_route = "FLAG"', {}, False),
+        ('history_length = { below = 20 }, subject_id = "customer", model = "ethereum"', {}, True),
+        ('attributes.country = { not = "DE" }', {"attributes": {"country": "FR"}}, True),
+        ('attributes.country = { not = "DE" }', {}, False),
+        ("attributes.usd = { above = 9999 }", {"attributes": {"usd": "1e4"}}, True),
+        ("attributes.usd = { above = 9999 }", {"attributes": {"usd": "NaN"}}, False),
+    ],
+)
+def test_a_rule_matches_when_every_condition_does(when, given, matches):
+    assert routed(rule(when), **given) == ("REVIEW RULE" if matches else "CLEAR")
+
+
+@pytest.mark.parametrize(
+    ("policy", "cause"),
+    [
+        ("[exposure\n", "not valid TOML: .*line 1"),
+        ("[[rules]]", 'unknown field "rules"; did you mean rule'),
+        ("[exposure]\nflag = 0.1\nreview = 0.2", "exposure.review is above"),
+        ("[exposure]\nflag = true", "exposure.flag must be a finite number"),
+        (
+            rule("amont = 1"),
+            r'rule 1 \("r"\): when has the unknown field "amont"; did you mean amount',
+        ),
+        (rule('amount = { at_least = "1" }'), "when.amount.at_least must be a finite number"),
+        (rule("amount = { at_least = nan }"), "must be a finite number"),
+        (rule("asset = { above = 1 }"), 'when.asset has the unknown field "above"'),
+        (rule("features.snet = 1"), "did you mean sent"),
+        (rule('kind = "nft"'), "must be one of EXTERNAL"),
+        (rule("failed = true", "HOLD"), "route must be one of"),
+        (rule(""), "has no condition"),
+        (rule("failed = true") * 2, 'rule 2 repeats the name "r"'),
+        ("#" * 300_000, "the limit is"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_policy_is_refused_with_its_place(policy, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        parse(policy, ["sent"])
