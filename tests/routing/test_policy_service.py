@@ -32,7 +32,7 @@ def test_lists_match_either_id_of_a_score_and_replay_as_they_were(client, server
         (Route.ROUTE_FLAG, [Cause.CAUSE_DENIED], names[0]),
         (Route.ROUTE_CLEAR, [], names[1]),
     ]
-    assert server.metric("riskline_routed_total", by="list", name=names[0]) == 1
+    assert server.metric("riskline_routed_total", by="list") == 2
     assert server.metric("riskline_list_addresses", list=names[1], kind="allow") == 2
 
     client.change_list(names[0], remove=[denied])

@@ -41,7 +41,8 @@ def case(database, database_url):
         ("UPDATE calls SET body = codes WHERE position = 3", "position 3, .* was changed"),
         ("UPDATE calls SET routes = 1", "position 3, .* was changed"),
         ("DELETE FROM calls WHERE position = 2", "position 2, .* was deleted"),
-        ("DELETE FROM calls WHERE position = 2; DELETE FROM chain WHERE position = 2", "2 is missing"),
+        ("DELETE FROM calls WHERE position = 2; DELETE FROM chain WHERE position = 2",
+         "position 2 is missing"),
         ("UPDATE events SET id = 0 WHERE id = 2; UPDATE events SET id = 2 WHERE id = 3; "
          "UPDATE events SET id = 3 WHERE id = 0", "position 4, event 2, was changed"),
         ("UPDATE chain SET kind = 2 WHERE position = 3", "position 3, .* does not follow"),

@@ -2,13 +2,13 @@
 
 import asyncio
 import hmac
-import ipaddress
 import secrets
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from starlette.requests import Request
 from starlette.responses import Response
 
+from riskline.access import origins
 from riskline.access.keyring import Keyring, digest
 from riskline.domain import ids
 from riskline.domain.cases import HOUR
@@ -49,18 +49,11 @@ class Visitor:
         # Browsers send every line break as CRLF.
         form = {name: value.replace("\r\n", "\n") for name, value in fields}
         signed = hmac.compare_digest(form.get("token", "").encode(), self.token.encode())
-        if not (signed and self._from_our_origin()):
+        if not (signed and origins.is_same_origin(self.request.headers)):
             raise PermissionDeniedError(
                 "this form is from another site or an earlier sign-in; go back and reload the page"
             )
         self.form = form
-
-    def _from_our_origin(self) -> bool:
-        """Cookies ignore ports, so the token alone would trust other servers on this host."""
-        headers = self.request.headers
-        if site := headers.get("sec-fetch-site"):
-            return site == "same-origin"
-        return "origin" not in headers or headers["origin"].partition("://")[2] == headers["host"]
 
 
 class Door:
@@ -70,7 +63,9 @@ class Door:
     async def identify(self, visitor: Visitor) -> Caller | None:
         if await self._keyring.is_open():
             # Any site can point its own name at 127.0.0.1, and would then count as our origin.
-            if self._loopback and not _names_this_machine(visitor.request.headers.get("host", "")):
+            if self._loopback and not origins.names_this_machine(
+                visitor.request.headers.get("host", "")
+            ):
                 raise PermissionDeniedError(
                     "without API keys the console answers only at localhost; go there instead"
                 )
@@ -89,11 +84,3 @@ class Door:
 
     async def sign_out(self, visitor: Visitor) -> None:
         await asyncio.to_thread(sessions.end, self._database, digest(visitor.secret))
-
-
-def _names_this_machine(host: str) -> bool:
-    try:
-        name = urlsplit(f"//{host}").hostname or ""
-        return name == "localhost" or ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return False
