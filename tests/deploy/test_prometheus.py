@@ -61,10 +61,8 @@ def scraped(request, tmp_path_factory):
         scraping(server, folder) as prometheus,
     ):
         client = server.client
-        client.import_list("sanctions", LIST_KIND_DENY, ["0xbad"])
-        deposit = Transfer(
-            hash="0x1", sender="0xbad", recipient="0xa", amount="1", time={"seconds": 1}
-        )
+        deposit = Transfer(hash="h", sender="bad", recipient="us", amount="1", time={"seconds": 1})
+        client.import_list("sanctions", LIST_KIND_DENY, [deposit.sender])
         client.score_transfers([deposit])
         reviews_everything(folder / "next")
         client.shadow_model(client.register_model(folder / "next"))
