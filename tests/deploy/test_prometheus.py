@@ -39,6 +39,11 @@ def scraping(server, folder):
     return Prometheus(folder, server.http.removeprefix("http://"))
 
 
+def label_names(series):
+    """Of all together, since Prometheus leaves an empty label out."""
+    return {name for labels, _ in series for name in labels}
+
+
 def firing(prometheus, name):
     """Those that have fired at any time."""
     fired = prometheus.query(
@@ -93,7 +98,7 @@ def test_every_dashboard_query_returns_numbers_with_the_labels_its_legend_names(
         series = prometheus.query(filled(target["expr"]), moment)
         named = set(re.findall(r"{{(\w+)}}", target["legendFormat"]))
         assert any(math.isfinite(value) for _, value in series), (title, target["expr"])
-        assert all(set(labels) == named for labels, _ in series), (title, series)
+        assert label_names(series) == named, (title, series)
 
 
 def test_every_dashboard_variable_finds_values(scraped):
@@ -126,8 +131,12 @@ def test_the_docs_list_exactly_the_metrics_that_are_exposed_with_their_types_and
     server, prometheus = scraped
     exposed, moment = {}, prometheus.good_scrape()
     for name, kind in re.findall(r"^# TYPE (\w+) (\w+)$", server.get("/metrics")[1], re.MULTILINE):
-        [(labels, _), *_] = prometheus.query(name + "_count" * (kind == "histogram"), moment)
-        exposed[name] = kind, labels.keys() - {"__name__", "job", "instance", "expected_device"}
+        series = prometheus.query(name + "_count" * (kind == "histogram"), moment)
+        assert series, name
+        exposed[name] = (
+            kind,
+            label_names(series) - {"__name__", "job", "instance", "expected_device"},
+        )
     page = (ROOT / "docs/monitoring.md").read_text()
     rows = re.findall(r"^\| `(riskline_\w+)` \| (\w+) \|([^|]*)\|", page, re.MULTILINE)
     assert {name: (kind, set(re.findall(r"\w+", labels))) for name, kind, labels in rows} == exposed
