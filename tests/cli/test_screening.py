@@ -183,8 +183,10 @@ def test_a_policy_is_tried_applied_and_kept_when_the_next_is_refused(served):
     assert "with 1 rule." in served("policy apply p.toml").stdout
     with pytest.raises(InvalidInputError, match=r"p\.toml: .*rout"):
         served("policy apply p.toml", p_toml=RULE.replace("route", "rout"))
+    with pytest.raises(InvalidInputError, match="is empty"):
+        served("policy apply p.toml", p_toml="")
     assert served("policy show").stdout == RULE
-    served("policy apply p.toml", p_toml="")
+    served("policy apply p.toml", p_toml="# None.")
 
 
 def test_the_demo_sends_deposits_with_their_histories(served, client):

@@ -192,6 +192,8 @@ def test_a_token_file_takes_its_times_from_another_in_either_order(save, timed):
         ([PLAIN | {"amount": "-1"}], "csv", "amount is negative"),
         ([PLAIN | {"amount": "1e999999999"}], "csv", "not a number"),
         ([PLAIN | {"from": ""}], "jsonl", "line 1: sender is empty"),
+        ([PLAIN | {"from": A + "\u200b"}], "csv", r"sender .*u200b.* is not an address"),
+        ([PLAIN | {"to": "0xbbbb...bbbb"}], "csv", "recipient .* is not an address"),
         ([PLAIN | {"time": "01/02/2024"}], "csv", "the day or the month"),
         ([PLAIN | {"time": "1.7E+09"}], "csv", "time .* cannot be read"),
         ([PLAIN | {"status": 0}], "csv", "success in some files and failure in others"),

@@ -78,6 +78,8 @@ def policy_text(path: Path) -> Iterator[str]:
 
     with open_text(path) as file:
         text = file.read(_CHARACTERS_READ)
+    if not text.strip():
+        raise InvalidInputError(f"{path} is empty; for a policy without rules, write a # comment")
     try:
         yield text
     except InvalidInputError as error:

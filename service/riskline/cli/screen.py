@@ -1,5 +1,6 @@
 """riskline screen"""
 
+import signal
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
@@ -83,6 +84,9 @@ def screen(
         raise InvalidInputError(f"{addresses} has no addresses; give one on each line")
 
     with ExitStack() as resources:
+        # Unwinding deletes the temporary ledger.
+        usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        resources.callback(signal.signal, signal.SIGTERM, usual)
         gate: screening.Gate
         if remote.server is None:
             from riskline.cli.in_process import InProcess
