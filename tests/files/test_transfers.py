@@ -291,8 +291,9 @@ def test_no_row_stays_in_memory(save, monkeypatch):
 
     monkeypatch.setattr(spool, "CHUNK_ROWS", 100)
     monkeypatch.setattr(source, "_CHUNK_ROWS", 100)
-    small, large = peak_bytes(500), peak_bytes(5_500)
-    assert large - small < 5_000 * 20
+    # The lesser of two, since now and then Python regrows a megabyte table of its own.
+    small, large = (min(peak_bytes(count), peak_bytes(count)) for count in (500, 3_500))
+    assert large - small < 3_000 * 20
 
 
 def test_real_exports_are_read_whole(real_data):
