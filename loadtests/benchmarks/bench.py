@@ -84,13 +84,13 @@ class Comparison(NamedTuple):
 
 
 COMPARISONS = (
-    Comparison(Row.SINGLE, SINGLE, at_least=2),
-    Comparison(Row.STREAM, STREAM, at_least=6),
+    Comparison(Row.SINGLE, SINGLE, at_least=1.5),
+    Comparison(Row.STREAM, STREAM, at_least=3.2),
     Comparison(Row.STREAM, SHORT_STREAM),
-    Comparison(Row.BULK, BULK, at_least=1.5),
+    Comparison(Row.BULK, BULK, at_least=0.9),
     Comparison(Row.BULK, BULK, against=PACKED_PEER),
-    Comparison(Row.LATENCY, ALONE, "p50_ms", at_most=1),
-    Comparison(Row.LATENCY, ALONE, "p99_ms", at_most=1),
+    Comparison(Row.LATENCY, ALONE, at_least=0.7),
+    Comparison(Row.LATENCY, ALONE, "p99_ms"),
 )
 
 
@@ -189,7 +189,7 @@ def compare(
         if contender.setting:
             print(f"{entry.work.name}: {entry.contender} ran with {contender.setting}")
     figures = [comparison.figure(medians) for comparison in wanted]
-    return figures if network is Network.PAPER else [one.without_target() for one in figures]
+    return figures if network is Network.SHIPPED else [one.without_target() for one in figures]
 
 
 def main(

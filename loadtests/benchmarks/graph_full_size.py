@@ -1,6 +1,6 @@
 """Training and scoring at full size: Elliptic's real topology, with GENERATED features.
 
-python loadtests/graph_full_size.py --topology FOLDER --work FOLDER [--epochs N]
+python -m loadtests.benchmarks.graph_full_size --topology FOLDER --work FOLDER [--epochs N]
 
 The topology is nodes.csv.gz (txId, time_step, class) and edges.csv.gz. Every stage is a process
 of its own, so that its peak memory is its own. No accuracy is shown, since it would mean nothing.

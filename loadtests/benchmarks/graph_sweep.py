@@ -1,6 +1,6 @@
 """The graph sweep against torch-geometric with one gradient, on Elliptic's time step 30.
 
-python loadtests/graph_sweep.py --data FOLDER [--threads N]
+python -m loadtests.benchmarks.graph_sweep --data FOLDER [--threads N]
 """
 
 import argparse

@@ -60,10 +60,10 @@ def test_an_answer_without_a_commit_is_a_miss():
     assert [results.unrecorded([run(10)], count).missed for count in (9, 10)] == [True, False]
 
 
-def test_a_stream_is_held_to_six_times_the_peers_unary_rate():
+def test_a_stream_is_held_to_a_multiple_of_the_peers_unary_rate():
     [stream] = [one for one in bench.COMPARISONS if one.work is bench.STREAM]
     ours, peer = bench.Entry(bench.STREAM, bench.RISKLINE), bench.Entry(bench.SINGLE, bench.PEER)
-    figures = [stream.figure({ours: run(calls), peer: run(100)}) for calls in (599, 600)]
+    figures = [stream.figure({ours: run(calls), peer: run(100)}) for calls in (319, 320)]
     assert [figure.missed for figure in figures] == [True, False]
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psycopg
 
+from tests.support.server import eventually
+
 
 def programs():
     """The folder that holds initdb; Debian keeps it off PATH."""
@@ -25,7 +27,7 @@ def free_port():
 
 
 class Postgresql:
-    def __init__(self):
+    def __init__(self, standby_of=None):
         self.port = free_port()
         self._folder = Path(tempfile.mkdtemp(prefix="riskline-postgresql-"))
         self._names = (f"test_{number}" for number in itertools.count())
@@ -33,7 +35,14 @@ class Postgresql:
         self._user = "nobody" if os.getuid() == 0 else None
         if self._user:
             shutil.chown(self._folder, self._user)
-        self._run("initdb", "--username=riskline", "--auth=trust", "--encoding=UTF8", "--no-sync")
+        if standby_of:
+            self._run(
+                "pg_basebackup", "-R", "--no-sync", "-c", "fast", "-d", standby_of._url("postgres")
+            )
+        else:
+            self._run(
+                "initdb", "--username=riskline", "--auth=trust", "--encoding=UTF8", "--no-sync"
+            )
         self.start()
 
     def __enter__(self):
@@ -52,6 +61,17 @@ class Postgresql:
     def stop(self, mode="immediate"):
         """By default as a crash does: with no checkpoint, and recovery at the next start."""
         self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
+
+    def promote(self):
+        self._run("pg_ctl", "promote", "--wait")
+
+    def wait_for_standbys(self):
+        """From now on, a commit waits for one."""
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+            connection.execute("SELECT pg_reload_conf()")
+            states = "SELECT sync_state FROM pg_stat_replication"
+            eventually(lambda: connection.execute(states).fetchall() == [("sync",)])
 
     def new_database(self):
         name = next(self._names)
