@@ -29,7 +29,9 @@ def pytest_addoption(parser):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.getoption("--no-skips") and "cuda" not in item.keywords:
+    # An expected failure has run: it records a target that is missed.
+    excused = "cuda" in item.keywords or hasattr(report, "wasxfail")
+    if report.skipped and item.config.getoption("--no-skips") and not excused:
         report.outcome, report.longrepr = "failed", f"--no-skips: {report.longrepr[-1]}"
     return report
 

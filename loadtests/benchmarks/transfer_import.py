@@ -19,6 +19,8 @@ from riskline.domain.errors import UnavailableError
 
 _TRANSFERS_PER_ADDRESS = 10
 _MOST_GROWTH = 1.25
+# The target is set against bulk scoring in the release that had no ledger.
+_BASELINE = "acc4cc8"
 
 
 class _Import(NamedTuple):
@@ -62,7 +64,7 @@ def _import(count: int) -> _Import:
 
 
 def _bulk_rows_per_second(seconds: float) -> float:
-    with servers.riskline(networks.SHIPPED) as server:
+    with servers.released(_BASELINE) as server:
         sent = traffic.scoring(server.model(), rows.usual_mix(folder.load(networks.SHIPPED)), 256)
         return server.offer(sent, Load(seconds, 8)).rows_per_second
 
@@ -75,7 +77,7 @@ def main(
     bulk, small, large = _bulk_rows_per_second(seconds), _import(transfers), _import(10 * transfers)
     figures = [
         Figure(
-            f"Import of {count:,}, against bulk Score",
+            f"Import of {count:,}, against the first release's bulk Score",
             run.per_second / bulk,
             "x",
             at_least=0.5,

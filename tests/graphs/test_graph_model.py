@@ -110,7 +110,7 @@ def test_the_largest_finite_input_is_reviewed_and_leaves_every_score_finite(mode
 def test_each_mode_has_its_own_thresholds(graph):
     everything = Thresholds(0.5, 0.0)
     model = GraphModel(graph_bundle(), online_thresholds=everything)
-    assert model.online_provenance.thresholds == everything != model.provenance.thresholds
+    assert model.online_thresholds == everything != model.thresholds
     assert {score.route for score in score_cones(model, all_cones(model, graph))} == {Route.REVIEW}
     assert {score.route for score in score_rows(model, graph.features, graph.edges)} == set(Route)
 

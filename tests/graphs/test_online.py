@@ -20,6 +20,7 @@ from tests.graphs.served import (
 )
 from tests.graphs.support import graph_bundle, score_cones
 from tests.support.server import Server
+from tests.support.stored import drop_guards
 from tests.training.support import riskline
 
 
@@ -215,6 +216,8 @@ def test_pruning_keeps_what_a_kept_decision_needs_for_its_replay(
         assert {decision.route for decision in needed + spare} == {Route.ROUTE_CLEAR}
         [reviewed] = client.score([node(graph.schema, "far", graph.features[0] * 1e6, ["c"])])
 
+        # The triggers go by the real clock.
+        drop_guards(database_url)
         later = ids.now() + 8 * DAY
         monkeypatch.setattr(ids, "now", lambda: later)
         riskline("store", "prune", "--older-than-days", 7, "--database", database_url)

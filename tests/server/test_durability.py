@@ -90,9 +90,9 @@ def test_overload_is_refused_while_the_admitted_work_waits(sqlite_url, sqlite_st
     with Server(sqlite_url, "--max-pending-rows", 100) as server:
         stub = ScoringServiceStub(server.channel)
         sqlite_store.execute("BEGIN IMMEDIATE")
-        admitted = stub.Score.future(bulk(100))
-        eventually(lambda: server.metric("riskline_batch_rows_count"))
-        refused = stub.Score.future(bulk(1))
+        calls = [stub.Score.future(bulk(100)) for _ in range(2)]
+        [refused] = eventually(lambda: [call for call in calls if call.done()])
+        [admitted] = set(calls) - {refused}
 
         assert refused.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
         assert "limit of 100 rows" in refused.details()
