@@ -85,7 +85,6 @@ def lists_and_rules(addresses: int, rounds: int) -> list[Figure]:
     rule = '[[rule]]\nname = "r{}"\nroute = "FLAG"\nwhen = {{ {} }}\n'
     tests = itertools.cycle(
         [
-            [
             "illicit_probability.above = 0.01, features.{}.above = 1e15",
             "features.{}.below = -1e15",
             'attributes.{} = "yes"',
