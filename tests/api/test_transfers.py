@@ -1,7 +1,14 @@
+from contextlib import closing
+from types import SimpleNamespace
+
 import pytest
 
+from riskline.api import requests
 from riskline.client import Cause, Direction, InvalidInputError, RequestReusedError, Route, Transfer
 from riskline.domain import totals
+from riskline.scoring import batch
+from riskline.store.backends.database import Database
+from riskline.v1.ledger_pb2 import ScoreTransfersRequest
 from tests.support.accounts import BUNDLE, fresh_id
 from tests.support.transfers import fresh_address, message, ordinary_history
 
@@ -91,3 +98,18 @@ def test_one_bad_transfer_is_named_and_nothing_of_its_call_is_stored(client, fie
     with pytest.raises(InvalidInputError, match=rf"transfers\[1\] .*{cause}"):
         client.score_transfers([good, Transfer(**usual | fields)])
     assert client.get_address(good.sender).history_length == 0
+
+
+@pytest.mark.parametrize("names", [totals.NAMES[::-1][:5], ("sent_tnx", "other")])
+def test_any_model_of_the_totals_gets_its_own_columns_and_no_other_is_taken(sqlite_url, names):
+    model = SimpleNamespace(name="m", is_graph=False, schema=SimpleNamespace(names=names))
+    request = ScoreTransfersRequest(transfers=[message("a", "b", 3, asset="token")])
+    request.transfers[0].kind = 0
+    if "other" in names:
+        with pytest.raises(InvalidInputError, match='takes "other"'):
+            requests.read_transfers_call(request, model)
+        return
+    call = requests.read_transfers_call(request, model)
+    with closing(Database(sqlite_url)) as database:
+        gathered = database.write(lambda connection: batch.of_transfers(connection, model, [call]))
+    assert gathered.rows.features.tolist() == [[0, 1, 3, 3, 3]]

@@ -11,6 +11,7 @@ from tests.support.accounts import FLAG, REVIEW, SCHEMA_ID, transaction
 from tests.support.load import Load
 from tests.support.server import PATIENCE, Server, eventually
 from tests.support.stored import assert_verifies
+from tests.support.transfers import message
 
 
 def bulk(rows):
@@ -99,3 +100,34 @@ def test_overload_is_refused_while_the_admitted_work_waits(sqlite_url, sqlite_st
         sqlite_store.execute("ROLLBACK")
         assert len(admitted.result().decisions) == 100
         assert len(stub.Score(bulk(1)).decisions) == 1
+
+
+def test_a_retry_is_answered_before_the_sweep_even_while_its_original_runs(sqlite_url):
+    request = bulk(3)
+    request.request_id = "once"
+    with Server(sqlite_url) as server:
+        stub = ScoringServiceStub(server.channel)
+        calls = [stub.Score.future(request) for _ in range(50)]
+        assert {call.result().SerializeToString() for call in calls} == {
+            stub.Score(request).SerializeToString()
+        }
+        # Drift and the shadow are fed with these counts, from the same rows.
+        assert server.metric("riskline_batch_rows_sum") == 3
+        assert server.metric("riskline_decisions_total") == 3
+
+
+def test_a_deposit_and_its_transfer_are_stored_together_or_not_at_all(sqlite_url, sqlite_store):
+    sent = [message("new", "us")]
+    with Server(sqlite_url) as server:
+        sqlite_store.execute(
+            "CREATE TRIGGER fault BEFORE INSERT ON chain BEGIN SELECT missing(); END"
+        )
+        with pytest.raises(UnavailableError):
+            server.client.score_transfers(sent, request_id="once")
+        assert server.client.get_address("new").history_length == 0
+        sqlite_store.execute("DROP TRIGGER fault")
+        first = server.client.score_transfers(sent, request_id="once")
+        server.kill()
+    with Server(sqlite_url) as restarted:
+        assert restarted.client.get_address("new").history_length == 1
+        assert restarted.client.score_transfers(sent, request_id="once") == first

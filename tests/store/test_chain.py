@@ -9,7 +9,7 @@ import pytest
 
 from riskline.domain.batches import Call, Details, Screened
 from riskline.domain.cases import CaseFilter, Command, ReviewPolicy, Verdict
-from riskline.domain.errors import TamperedError
+from riskline.domain.errors import ConflictError, TamperedError
 from riskline.domain.transfers import Transfer
 from riskline.review import evidence, rules
 from riskline.review.desk import ReviewDesk
@@ -108,6 +108,9 @@ def test_evidence_carries_its_place_in_the_chain(database, database_url, case):
     placed = [entry["chain"] for entry in document["decisions"] + document["history"]]
     assert placed == [{"position": n, "hash": links[n]} for n in (3, 5, 6)]
     assert document["checkpoint"] == placed[-1]
+    with pytest.raises(ConflictError, match="passes the limit"):
+        evidence.export(database, case.id, file := io.BytesIO(), most_bytes=100)
+    assert file.tell() < 200
 
 
 def test_a_requests_digest_has_its_written_form():

@@ -41,7 +41,7 @@ class Operation(NamedTuple):
     handler: Callable[[Any, Any], Awaitable[Any]]
 
 
-class Call(Protocol):
+class Carrier(Protocol):
     """One call, as a front carries it. Nothing is parsed until the gate asks."""
 
     # By lower-case name.
@@ -72,7 +72,7 @@ class Gate:
         self._keyring, self._admission = keyring, admission
         self._second = self._failures_logged = 0
 
-    async def serve(self, operation: Operation, call: Call) -> Any:
+    async def serve(self, operation: Operation, call: Carrier) -> Any:
         started, code, caller, request = time.perf_counter(), _OK, None, None
         span = traces.begin(operation.path, call.headers)
         try:

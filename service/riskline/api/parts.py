@@ -64,7 +64,7 @@ class Parts(NamedTuple):
         labels = ["list", "kind"]
         sizes = GaugeMetricFamily("riskline_list_addresses", "Entries of a list.", labels=labels)
         ages = GaugeMetricFamily(
-            "riskline_list_age_seconds", "Since its last update.", labels=labels
+            "riskline_list_age_seconds", "Since its last import.", labels=labels
         )
         for name, own in lists.items():
             sizes.add_metric([name, own.kind.lower()], own.size)

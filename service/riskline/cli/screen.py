@@ -96,7 +96,9 @@ def screen(
             screening.set_up(gate, lists, policy)
         else:
             gate = resources.enter_context(remote.connect(timeout=PATIENCE))
-        run = screening.Run(gate, model_name, remote.server, explain=explain, features=features)
+        run = screening.Screener(
+            gate, model_name, remote.server, explain=explain, features=features
+        )
         checked = resources.enter_context(recording.checked_files(files, unit, decimal))
         # All history is in before the first decision, so the files' order does not matter.
         recording.record(gate, checked)

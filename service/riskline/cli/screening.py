@@ -55,7 +55,7 @@ def set_up(gate: Gate, lists: Mapping[Kind, list[Path] | None], policy: Path | N
             warn_of_conflicts(gate.import_list(name, kind.number, entries))
 
 
-class Run:
+class Screener:
     def __init__(
         self, gate: Gate, model_name: str, server: str | None, *, explain: bool, features: bool
     ) -> None:

@@ -12,7 +12,7 @@ from riskline.ledger.history import History
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Connection
 from riskline.store.ledger import policies, transfers
-from riskline.store.ledger.transfers import LAST, Change
+from riskline.store.ledger.transfers import LAST, Recorded
 
 # In transfers read: the exposure that a call follows before it leaves the rest to the background.
 _EXPOSURE_IN_A_CALL = 5_000
@@ -29,7 +29,7 @@ def hold(connection: Connection) -> None:
     bulk.hold(connection, bulk.Lock.LEDGER)
 
 
-def record(connection: Connection, new: Iterable[Transfer]) -> Change:
+def record(connection: Connection, new: Iterable[Transfer]) -> Recorded:
     """The caller holds the ledger."""
     change = transfers.record(connection, new)
     if policies.versions(connection).lists:
@@ -39,7 +39,7 @@ def record(connection: Connection, new: Iterable[Transfer]) -> Change:
 
 
 def look_up(
-    connection: Connection, rows: Sequence[Screened], recorded: Change | None = None
+    connection: Connection, rows: Sequence[Screened], recorded: Recorded | None = None
 ) -> list[Known]:
     """A transfer's row needs the `recorded` change that holds it. Each history is read once."""
     wanted: dict[str, dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))

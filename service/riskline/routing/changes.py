@@ -115,7 +115,8 @@ def _change(
         own = own._replace(
             version=policies.versions(connection).lists + 1 if changed else own.version,
             size=own.size + len(added) - len(removed),
-            update_time=ids.now(),
+            # One entry added by hand must not make a stale import look fresh.
+            update_time=ids.now() if remove is None or not own.imported else own.update_time,
             imported=own.imported or remove is None,
         )
         policies.save_list(connection, own, put, removed)

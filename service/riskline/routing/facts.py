@@ -11,7 +11,7 @@ from riskline.domain.arrays import Bools, Float32s, Float64s
 from riskline.domain.batches import ROUTE_SHIFT, ROUTES, Codes, Details
 from riskline.domain.decisions import Score, Screening
 from riskline.domain.transfers import folded
-from riskline.routing.policy import ATTRIBUTES, FEATURES, Among, Bound, Condition
+from riskline.routing.policy import ATTRIBUTES, FEATURES, Among, Comparison, Condition
 
 _OF_SCREENING: dict[str, Callable[[Screening], object]] = {
     "address": lambda s: s.address,
@@ -46,10 +46,13 @@ class Facts:
 
     def meet(self, condition: Condition) -> Bools | None:
         """None where no row does. A row that lacks the column meets no condition on it."""
-        if isinstance(condition, Bound) and (dense := self._dense(condition.column)) is not None:
+        if (
+            isinstance(condition, Comparison)
+            and (dense := self._dense(condition.column)) is not None
+        ):
             found: Bools = condition.holds(dense, float(condition.limit))
             return found
-        key = condition.column, isinstance(condition, Bound)
+        key = condition.column, isinstance(condition, Comparison)
         if key not in self._made:
             self._made[key] = self._sparse(*key)
         cells = self._made[key].items()

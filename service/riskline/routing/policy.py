@@ -37,7 +37,7 @@ _COMPARISONS = {
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,62}")
 
 
-class Bound(NamedTuple):
+class Comparison(NamedTuple):
     """A comparison of a column with a number."""
 
     column: str
@@ -51,7 +51,7 @@ class Among(NamedTuple):
     negated: bool = False
 
 
-Condition = Bound | Among
+Condition = Comparison | Among
 
 
 class Rule(NamedTuple):
@@ -123,7 +123,7 @@ def _conditions(column: str, test: Any, place: str) -> list[Condition]:
     numeric = column in _NUMBERS or column.startswith(FEATURES)
     if not isinstance(test, dict):
         if numeric or (column.startswith(ATTRIBUTES) and type(test) in (int, Decimal)):
-            return [Bound(column, operator.eq, _number(test, place))]
+            return [Comparison(column, operator.eq, _number(test, place))]
         return [Among(column, _values(column, test, place))]
     allowed = [*_COMPARISONS] if numeric else ["not"]
     allowed += _COMPARISONS if column.startswith(ATTRIBUTES) else ()
@@ -132,7 +132,7 @@ def _conditions(column: str, test: Any, place: str) -> list[Condition]:
     return [
         Among(column, _values(column, value, f"{place}.not"), negated=True)
         if name == "not"
-        else Bound(column, _COMPARISONS[name], _number(value, f"{place}.{name}"))
+        else Comparison(column, _COMPARISONS[name], _number(value, f"{place}.{name}"))
         for name, value in test.items()
     ]
 

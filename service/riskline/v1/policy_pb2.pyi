@@ -65,7 +65,7 @@ class AddressList(_message.Message):
     """Whether it has ever been imported, and so can go stale."""
     @_builtins.property
     def update_time(self) -> _timestamp_pb2.Timestamp:
-        """When it was last imported or changed, even to the same entries."""
+        """When it was last imported, even with the same entries; if it never was, last changed."""
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ from riskline.files.source import format_suffix, lines
 from riskline.files.table import Table, open_source
 from riskline.files.transfers import layouts
 from riskline.files.transfers.layouts import Layout, Origin, Row
-from riskline.files.transfers.rows import Entry, RowReader
+from riskline.files.transfers.rows import ReadRow, RowReader
 
 STANDARD_INPUT = "standard input"
 
@@ -30,7 +30,7 @@ class EntryReader:
     # For ethereum-etl's CSV files of tokens and traces, which have no times.
     block_times: dict[int, int] = field(default_factory=dict)
 
-    def file(self, path: Path) -> Iterator[tuple[Origin, Entry]]:
+    def file(self, path: Path) -> Iterator[tuple[Origin, ReadRow]]:
         if _is_json(path):
             rows = self._objects(json_source.file_items(path), path)
         else:
@@ -50,7 +50,7 @@ class EntryReader:
         if layout.origin is Origin.WEB and layout.kind is Kind.TOKEN:
             self.tell(f"{path} does not give its tokens' decimals, so 18 are assumed.")
 
-    def stream(self, file: TextIO) -> Iterator[Entry]:
+    def stream(self, file: TextIO) -> Iterator[ReadRow]:
         """JSON Lines or CSV. Reads no further than the row that it yields."""
         text = lines(file, STANDARD_INPUT)
         try:
@@ -93,7 +93,7 @@ class EntryReader:
                 except (ValueError, InvalidInputError):
                     raise table.error(position, "its number or timestamp cannot be read") from None
 
-    def _table(self, table: Table) -> Iterator[tuple[Layout, Entry | None]]:
+    def _table(self, table: Table) -> Iterator[tuple[Layout, ReadRow | None]]:
         try:
             layout = layouts.recognise(table.source.headers)
         except InvalidInputError as error:
@@ -122,7 +122,7 @@ class EntryReader:
 
     def _objects(
         self, items: Iterator[json_source.Item], name: object
-    ) -> Iterator[tuple[Layout, Entry | None]]:
+    ) -> Iterator[tuple[Layout, ReadRow | None]]:
         """Each object has a layout of its own, since a stream mixes them."""
         known: dict[tuple[str, ...], tuple[RowReader, list[str | None]]] = {}
         for item in items:
@@ -145,7 +145,7 @@ class EntryReader:
 
     def _delimited(
         self, text: Iterator[str], delimiter: str
-    ) -> Iterator[tuple[Layout, Entry | None]]:
+    ) -> Iterator[tuple[Layout, ReadRow | None]]:
         records = sheet_sources.delimited(text, delimiter, STANDARD_INPUT)
         place, advice = f"{STANDARD_INPUT} line", sheet_sources.quoting_advice(delimiter)
         for line, names in islice(records, 1):

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from riskline.domain.arrays import Bools
 from riskline.domain.transfers import Direction
-from riskline.files.transfers.rows import Entry
+from riskline.files.transfers.rows import ReadRow
 
 _PARTS = 32
 
@@ -41,7 +41,7 @@ class Report(NamedTuple):
 _RECORD = np.dtype(list(zip(Report._fields, "qqibdI??q?", strict=True)))
 
 
-def report(entry: Entry, row: int, file: int = 0, origin: int = 0) -> Report:
+def report(entry: ReadRow, row: int, file: int = 0, origin: int = 0) -> Report:
     transfer = entry.transfer
     return Report(
         hash((transfer.hash, transfer.kind, transfer.asset, transfer.sender, transfer.recipient)),

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from riskline.domain.transfers import Transfer
 from riskline.files.transfers.occurrences import Report, number, report
-from riskline.files.transfers.rows import Entry
+from riskline.files.transfers.rows import ReadRow
 from riskline.files.transfers.spool import CHUNK_ROWS
 
 _QUIET_SECONDS = 0.1
@@ -16,10 +16,10 @@ _LONGEST_WAIT_SECONDS = 1.0
 _REMEMBERED = 100_000
 
 
-def follow(entries: Iterator[Entry]) -> Iterator[list[Transfer]]:
+def follow(entries: Iterator[ReadRow]) -> Iterator[list[Transfer]]:
     """Yields what has arrived when the stream pauses. The rows before a bad one are yielded."""
     # None ends the stream.
-    arrivals: queue.Queue[Entry | Exception | None] = queue.Queue(2 * CHUNK_ROWS)
+    arrivals: queue.Queue[ReadRow | Exception | None] = queue.Queue(2 * CHUNK_ROWS)
 
     def read() -> None:
         try:
@@ -31,7 +31,7 @@ def follow(entries: Iterator[Entry]) -> Iterator[list[Transfer]]:
 
     threading.Thread(target=read, daemon=True).start()
     recent = _Recent()
-    waiting: list[Entry] = []
+    waiting: list[ReadRow] = []
     due = 0.0
     while True:
         try:
@@ -40,7 +40,7 @@ def follow(entries: Iterator[Entry]) -> Iterator[list[Transfer]]:
             yield recent.numbered(waiting)
             waiting = []
             continue
-        if not isinstance(arrival, Entry):
+        if not isinstance(arrival, ReadRow):
             break
         # A transaction's rows are numbered together, so they stay together where they can.
         between = waiting and waiting[-1].transfer.hash != arrival.transfer.hash
@@ -65,7 +65,7 @@ class _Recent:
         self._logs: dict[int, list[int]] = {}
         self._older: dict[int, list[int]] = {}
 
-    def numbered(self, entries: list[Entry]) -> list[Transfer]:
+    def numbered(self, entries: list[ReadRow]) -> list[Transfer]:
         transfers = [entry.transfer for entry in entries]
         groups: dict[int, list[Report]] = {}
         for each in (report(entry, row) for row, entry in enumerate(entries) if entry.countable):

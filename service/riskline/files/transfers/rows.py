@@ -51,7 +51,7 @@ _DIRECTIONS = {
 }
 
 
-class Entry(NamedTuple):
+class ReadRow(NamedTuple):
     """A transfer whose `occurrence` is still to be set, and what else its row says."""
 
     transfer: Transfer
@@ -83,7 +83,7 @@ class RowReader:
         else:
             self.in_wei = layout.origin is not Origin.WEB
 
-    def entry(self, row: Row) -> Entry | None:
+    def entry(self, row: Row) -> ReadRow | None:
         """None for a trace that is no internal transfer."""
         kind, asset, failed = self.layout.kind, row.asset, self._failed(row)
         recipient, created = row.recipient, "" if row.recipient else row.created
@@ -131,7 +131,7 @@ class RowReader:
                 decimals,
             )
         )
-        return Entry(
+        return ReadRow(
             transfer if row.hash else Transfer(_digest(transfer), *transfer[1:]),
             kind is not Kind.EXTERNAL or not row.hash,
             zlib.crc32(",".join(re.findall(r"\d+", row.log)).encode()) if row.log else -1,

@@ -18,7 +18,7 @@ from riskline.files.transfers.occurrences import Numbering, report
 CHUNK_ROWS = 5_000
 
 
-class Batch(NamedTuple):
+class Spooled(NamedTuple):
     transfers: list[Transfer]
     customers: Sequence[str]
     directions: Sequence[Direction | None]
@@ -57,7 +57,7 @@ class TransferFiles:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[Spooled]:
         """Every row, in the order of the files."""
         self._spool.seek(0)
         start = 0
@@ -68,7 +68,7 @@ class TransferFiles:
             occurrences = self._occurrences[rows]
             for row in np.flatnonzero(occurrences):
                 transfers[row] = transfers[row]._replace(occurrence=int(occurrences[row]))
-            yield Batch(transfers, customers, directions, self._repeated[rows].tolist())
+            yield Spooled(transfers, customers, directions, self._repeated[rows].tolist())
 
     def _take(self, file: int, path: Path, numbering: Numbering) -> None:
         entries = self._reader.file(path)

@@ -36,7 +36,7 @@ _SEEN = bulk.Query("SELECT mark FROM marks WHERE address = ? AND place <= ? AND 
 _decode = msgspec.json.Decoder(Transfer).decode
 
 
-class Change(NamedTuple):
+class Recorded(NamedTuple):
     """What recording did."""
 
     added: int
@@ -46,7 +46,7 @@ class Change(NamedTuple):
     since: dict[str, bytes]
 
 
-def record(connection: sa.Connection, transfers: Iterable[Transfer]) -> Change:
+def record(connection: sa.Connection, transfers: Iterable[Transfer]) -> Recorded:
     known: dict[bytes, Transfer] = {}
     for transfer in transfers:
         identity = transfer.identity
@@ -74,7 +74,7 @@ def record(connection: sa.Connection, transfers: Iterable[Transfer]) -> Change:
     bulk.insert_rows(connection, tables.transfers, _COLUMNS, rows)
     since.pop("", None)
     _drop_outdated_snapshots(connection, since)
-    return Change(len(changed) - len(replaced), known, since)
+    return Recorded(len(changed) - len(replaced), known, since)
 
 
 def of_address(

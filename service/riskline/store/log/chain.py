@@ -18,7 +18,7 @@ _HEAD = bulk.Query(
 )
 
 
-class Kind(IntEnum):
+class LinkKind(IntEnum):
     """What a link seals. Only the CLEAR kinds may be pruned whole."""
 
     CALL = 1
@@ -47,7 +47,7 @@ class Chain:
         self._connection, self._hash = connection, last or START
         self._links: bulk.Rows = []
 
-    def add(self, kind: Kind, key: str, digest: bytes) -> int:
+    def add(self, kind: LinkKind, key: str, digest: bytes) -> int:
         """Returns the link's position."""
         self.position += 1
         self._hash = link_hash(self._hash, self.position, kind, key, digest)

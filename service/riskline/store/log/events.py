@@ -11,7 +11,7 @@ from riskline.domain.cases import Event, EventKind, Verdict
 from riskline.domain.errors import RequestReusedError, quoted
 from riskline.store.backends.bulk import insert_rows
 from riskline.store.backends.database import Database
-from riskline.store.log.chain import Chain, Kind, row_digest
+from riskline.store.log.chain import Chain, LinkKind, row_digest
 from riskline.store.log.tables import events
 
 # What the chain seals of an event, in this order.
@@ -54,7 +54,7 @@ def append_all(
             *(verdict and str(verdict), note or None, json.dumps(details) if details else None),
             *asked,
         )
-        chain.add(Kind.EVENT, key(chain.last_event_id), row_digest(row))
+        chain.add(LinkKind.EVENT, key(chain.last_event_id), row_digest(row))
         rows.append(row)
     insert_rows(connection, events, SEALED, rows)
 

@@ -11,14 +11,14 @@ from riskline.domain import ids
 from riskline.domain.cases import DAY, EventKind
 from riskline.domain.errors import TamperedError
 from riskline.store.log import chain, earlier, events, records, tables
-from riskline.store.log.chain import Checkpoint, Kind
+from riskline.store.log.chain import Checkpoint, LinkKind
 from riskline.store.log.retention import FEWEST_DAYS
 from riskline.store.log.tables import calls, decisions
 
 _LINKS_AT_ONCE = 128
-_CALLS = (Kind.CALL, Kind.CLEAR_CALL)
-_EVENTS = (Kind.EVENT, Kind.EARLIER_EVENT)
-_DECISIONS = (Kind.EARLIER_DECISION, Kind.EARLIER_CLEAR)
+_CALLS = (LinkKind.CALL, LinkKind.CLEAR_CALL)
+_EVENTS = (LinkKind.EVENT, LinkKind.EARLIER_EVENT)
+_DECISIONS = (LinkKind.EARLIER_DECISION, LinkKind.EARLIER_CLEAR)
 _links, _events = tables.chain.c, tables.events.c
 _EARLIER = sa.text("kind >= 4")
 
@@ -109,10 +109,10 @@ def _sealed(connection: sa.Connection) -> Iterator[tuple[sa.Row[Any], Sequence[A
 
 
 def _problem(link: sa.Row[Any], content: Sequence[Any] | None, pruned_before: int) -> str:
-    if link.kind == Kind.EARLIER_END:
+    if link.kind == LinkKind.EARLIER_END:
         return ""
     if content is None:
-        prunable = link.kind in (Kind.CLEAR_CALL, Kind.EARLIER_CLEAR)
+        prunable = link.kind in (LinkKind.CLEAR_CALL, LinkKind.EARLIER_CLEAR)
         return "" if prunable and _moment(link.kind, link.key) < pruned_before else "was deleted"
     if link.kind not in _CALLS:
         return "" if chain.row_digest(content) == link.digest else "was changed"
@@ -145,7 +145,7 @@ def _pruned_before(connection: sa.Connection) -> int:
 
 
 def _outside_the_chain(connection: sa.Connection) -> Iterator[str]:
-    def first(rows: sa.Select[Any], key: sa.ColumnElement[Any], kinds: Sequence[Kind]) -> Any:
+    def first(rows: sa.Select[Any], key: sa.ColumnElement[Any], kinds: Sequence[LinkKind]) -> Any:
         linked = sa.select(key).where(_links.kind.in_(list(map(int, kinds))))
         return connection.scalar(sa.select(sa.func.min(rows.except_(linked).subquery().c[0])))
 

@@ -13,7 +13,7 @@ from riskline.domain.errors import UnavailableError
 from riskline.store.backends import bulk
 from riskline.store.cases.intake import CaseIntake
 from riskline.store.log import decisions, events, records, repeats, tables
-from riskline.store.log.chain import Chain, Kind
+from riskline.store.log.chain import Chain, LinkKind
 from riskline.store.log.retention import FEWEST_DAYS
 
 _COLUMNS = ("position", *records.Record._fields)
@@ -47,7 +47,7 @@ def record(connection: sa.Connection, entries: Sequence[Entry], policy: ReviewPo
     finished = [draft.finished() for entry in entries for draft in entry.drafts]
     chain = Chain(connection)
     rows: bulk.Rows = [
-        (chain.add(Kind.CLEAR_CALL if plain else Kind.CALL, str(one.place), digest), *one)
+        (chain.add(LinkKind.CLEAR_CALL if plain else LinkKind.CALL, str(one.place), digest), *one)
         for one, digest, plain in finished
     ]
     bulk.insert_rows(connection, tables.calls, _COLUMNS, rows)
