@@ -28,7 +28,7 @@ from riskline.cli import (
     transfers,
     webhooks,
 )
-from riskline.domain.errors import RisklineError
+from riskline.domain.errors import RisklineError, quoted
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve.serve)
@@ -78,5 +78,10 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    except UnicodeEncodeError as error:
+        # Python keeps the bytes of an argument that it cannot decode, and no message can hold them.
+        sys.exit(
+            f"riskline: the text {quoted(error.object)} is not UTF-8; save or type it as UTF-8"
+        )
     except (RisklineError, OSError) as error:
         sys.exit("riskline: " + " ".join(str(error).splitlines()))
