@@ -11,17 +11,19 @@ from tests.support.casework import make_keys
 from tests.support.json_front import SCORE, post
 from tests.support.server import Server
 
-ROLES = ("scorer", "reviewer", "admin")
+ROLES = ("scorer", "reviewer", "auditor", "admin")
 # An admin may call everything. A new RPC fails the test until it is listed here.
 ALLOWED = {
     ("scorer",): "Score ScoreStream ScoreGraph RecordTransfers ScoreTransfers",
-    ("scorer", "reviewer"): """GetDecision ListDecisions GetModel WatchEvents GetAddress
+    ("scorer", "reviewer", "auditor"): """GetDecision ListDecisions GetModel WatchEvents GetAddress
         ServerReflectionInfo""",
-    ("reviewer",): """ReplayDecision ListCases GetCase ExportCase ClaimCase RenewLease ReleaseLease
-        CommentOnCase EscalateCase ResolveCase ApproveCase ReopenCase GetOverview ListLabels
-        GetPolicy ListEntries""",
-    (): """ListModelVersions RegisterModel ExportModel ShadowModel PromoteModel RollBackModel
-        ApplyPolicy TestPolicy ImportList ChangeList""",
+    ("reviewer", "auditor"): """ReplayDecision ListCases GetCase ExportCase ExportSubject
+        GetOverview ListLabels CompareOnLabels GetPolicy ListEntries""",
+    ("reviewer",): """OpenCase ClaimCase RenewLease ReleaseLease CommentOnCase EscalateCase
+        ResolveCase ApproveCase ReopenCase UpholdVerdict ImportLabels""",
+    ("auditor",): "ListModelVersions ExportModel",
+    (): """RegisterModel ShadowModel PromoteModel RollBackModel ApplyPolicy TestPolicy ImportList
+        ChangeList""",
 }
 
 

@@ -33,7 +33,7 @@ def test_the_actor_comes_from_the_key_and_a_scorer_sees_no_notes(keyed):
     scorer, reviewer, admin = (server.connect(api_key=keys[r], reviewer="other") for r in ROLES)
     case = reviewer.resolve_case(open_case(admin), Verdict.VERDICT_LICIT, note="private")
     assert (case.reviewer, history(reviewer, case)[-1][1]) == ("reviewer", "reviewer")
-    with pytest.raises(PermissionDeniedError, match="needs the reviewer or admin role"):
+    with pytest.raises(PermissionDeniedError, match="needs the reviewer or auditor or admin role"):
         scorer.get_case(case.id)
     eventually(lambda: '"PERMISSION_DENIED", "request_id": "", "caller": "scorer"' in server.log)
 

@@ -8,7 +8,7 @@ from riskline.api.calls import Gate, Servicer, unary
 from riskline.api.paging import read_page
 from riskline.api.parts import Parts
 from riskline.domain import limits
-from riskline.domain.roles import Caller, Role
+from riskline.domain.roles import READERS, Caller, Role
 from riskline.models.rollout import Rollout
 from riskline.store import bundles, deployments
 from riskline.v1 import models_pb2 as pb
@@ -20,11 +20,11 @@ class ModelServicer(Servicer):
         self._registry, self._database = parts.registry, parts.database
         self._rollout = Rollout(parts.registry, parts.database)
 
-    @unary(Role.SCORER, Role.REVIEWER)
+    @unary(Role.SCORER, *READERS)
     async def GetModel(self, request: pb.GetModelRequest, _: Caller) -> pb.GetModelResponse:
         return pb.GetModelResponse(model=replies.model(self._registry.slot(request.name).live))
 
-    @unary(Role.ADMIN)
+    @unary(Role.AUDITOR)
     async def ListModelVersions(
         self, request: pb.ListModelVersionsRequest, _: Caller
     ) -> pb.ListModelVersionsResponse:
@@ -42,7 +42,7 @@ class ModelServicer(Servicer):
         )
         return pb.RegisterModelResponse(name=bundle.manifest.name, version=bundle.version)
 
-    @unary(Role.ADMIN)
+    @unary(Role.AUDITOR)
     async def ExportModel(
         self, request: pb.ExportModelRequest, _: Caller
     ) -> pb.ExportModelResponse:

@@ -12,7 +12,7 @@ from riskline.domain import limits
 from riskline.domain.decisions import Route
 from riskline.domain.errors import InvalidInputError, NotFoundError, quoted
 from riskline.domain.policy import ListKind
-from riskline.domain.roles import Caller, Role
+from riskline.domain.roles import READERS, Caller, Role
 from riskline.domain.transfers import folded
 from riskline.routing import changes, policy, stored
 from riskline.routing.changes import Author
@@ -30,7 +30,7 @@ class PolicyServicer(Servicer):
             name for slot in parts.registry.slots.values() for name in slot.schema.names
         }
 
-    @unary(Role.REVIEWER)
+    @unary(*READERS)
     async def GetPolicy(self, request: pb.GetPolicyRequest, _: Caller) -> pb.GetPolicyResponse:
         return await asyncio.to_thread(self._in_force)
 
@@ -88,7 +88,7 @@ class PolicyServicer(Servicer):
         )
         return pb.ChangeListResponse(change=replies.list_change(change))
 
-    @unary(Role.REVIEWER)
+    @unary(*READERS)
     async def ListEntries(
         self, request: pb.ListEntriesRequest, _: Caller
     ) -> pb.ListEntriesResponse:

@@ -9,7 +9,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from riskline.bundle.folder import CARD
 from riskline.domain import ids
 from riskline.domain.batches import Decisions, Details, code_of, route_and_causes
-from riskline.domain.cases import Case, Event
+from riskline.domain.cases import Case, Event, Verdict
 from riskline.domain.decisions import Decision, Exposure, Inputs, Provenance, Versions
 from riskline.domain.messages import transfer_message
 from riskline.domain.policy import AddressList, Listing, ListKind
@@ -138,6 +138,9 @@ def case(record: Case) -> case_pb2.Case:
         priority=case_pb2.Priority.Value(f"PRIORITY_{record.priority.name}"),
         audit=record.audit,
         due_time=timestamp(record.due_time),
+        revision=record.revision,
+        worst_decision=decision(record.worst) if record.worst else None,
+        reopener=record.reopener,
     )
     if lease := record.lease_at(ids.now()):
         expiry = timestamp(lease.expire_time)
@@ -145,7 +148,7 @@ def case(record: Case) -> case_pb2.Case:
     if resolution := record.resolution:
         message.MergeFrom(
             case_pb2.Case(
-                verdict=case_pb2.Verdict.Value(f"VERDICT_{resolution.verdict}"),
+                verdict=verdict(resolution.verdict),
                 reviewer=resolution.reviewer,
                 note=resolution.note,
                 approver=resolution.approver,
@@ -161,13 +164,18 @@ def event(record: Event) -> case_pb2.Event:
         create_time=timestamp(record.create_time),
         actor=record.actor,
         decision_id=record.decision_id,
-        verdict=case_pb2.Verdict.Value(f"VERDICT_{record.verdict or 'UNSPECIFIED'}"),
+        verdict=verdict(record.verdict),
         note=record.note,
         cursor=cursors.of(record),
         case_id=record.case_id,
         transaction_id=record.transaction_id,
         model=record.model,
+        covered_decision_ids=record.covered_ids,
     )
+
+
+def verdict(given: Verdict | None) -> case_pb2.Verdict.ValueType:
+    return case_pb2.Verdict.Value(f"VERDICT_{given or 'UNSPECIFIED'}")
 
 
 def model(model: Model) -> models_pb2.Model:

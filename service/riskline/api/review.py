@@ -2,21 +2,32 @@
 
 import asyncio
 import tempfile
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import IO, Any
 
 from riskline.api import replies
 from riskline.api.calls import Context, Gate, Servicer, streaming, unary
 from riskline.api.grpc.streams import OrderedStreams
 from riskline.api.paging import read_page
 from riskline.api.parts import Parts
-from riskline.api.requests import read_choice
+from riskline.api.requests import count_rows, read_choice
 from riskline.api.watch import watch
 from riskline.domain import limits
-from riskline.domain.cases import CaseFilter, CaseState, Command, Order, Priority, Verdict
-from riskline.domain.roles import Caller, Role
-from riskline.review import evidence, rules
+from riskline.domain.cases import (
+    DAY,
+    Agreement,
+    CaseFilter,
+    CaseState,
+    Command,
+    Order,
+    Priority,
+    Verdict,
+)
+from riskline.domain.messages import read_time
+from riskline.domain.roles import READERS, Caller, Role
+from riskline.review import evidence, labels, rules, subjects
 from riskline.review.overview import Rate
+from riskline.store.backends.database import Database
 from riskline.store.log.cursors import position_of
 from riskline.v1 import case_pb2
 from riskline.v1 import review_pb2 as pb
@@ -26,7 +37,7 @@ def _change(name: str, rule: rules.Rule, response: Any) -> Any:
     """The RPC that applies one rule to one case."""
 
     async def handler(servicer: "ReviewServicer", request: Any, caller: Caller) -> Any:
-        case = await servicer._desk.database.changing(
+        case = await servicer._database.changing(
             servicer._desk.apply, rule, _command(request, caller)
         )
         return response(case=replies.case(case))
@@ -39,14 +50,32 @@ class ReviewServicer(Servicer):
     def __init__(self, gate: Gate, parts: Parts, streams: OrderedStreams) -> None:
         super().__init__(gate)
         self._parts, self._desk, self._streams = parts, parts.desk, streams
+        self._database = parts.database
 
     RenewLease = _change("RenewLease", rules.renew, pb.RenewLeaseResponse)
-    ReleaseLease = _change("ReleaseLease", rules.release, pb.ReleaseLeaseResponse)
     CommentOnCase = _change("CommentOnCase", rules.comment, pb.CommentOnCaseResponse)
     EscalateCase = _change("EscalateCase", rules.escalate, pb.EscalateCaseResponse)
     ResolveCase = _change("ResolveCase", rules.resolve, pb.ResolveCaseResponse)
     ApproveCase = _change("ApproveCase", rules.approve, pb.ApproveCaseResponse)
     ReopenCase = _change("ReopenCase", rules.reopen, pb.ReopenCaseResponse)
+    UpholdVerdict = _change("UpholdVerdict", rules.uphold, pb.UpholdVerdictResponse)
+
+    @unary(Role.REVIEWER)
+    async def ReleaseLease(
+        self, request: pb.ReleaseLeaseRequest, caller: Caller
+    ) -> pb.ReleaseLeaseResponse:
+        if request.force:
+            caller.require(Role.ADMIN)
+        rule = rules.free if request.force else rules.release
+        case = await self._database.changing(self._desk.apply, rule, _command(request, caller))
+        return pb.ReleaseLeaseResponse(case=replies.case(case))
+
+    @unary(Role.REVIEWER)
+    async def OpenCase(self, request: pb.OpenCaseRequest, caller: Caller) -> pb.OpenCaseResponse:
+        asked = request.decision_id, caller.acting_as(request.reviewer), request.note
+        return pb.OpenCaseResponse(
+            case=replies.case(await self._database.changing(self._desk.open, *asked))
+        )
 
     @unary(Role.REVIEWER)
     async def ClaimCase(self, request: pb.ClaimCaseRequest, caller: Caller) -> pb.ClaimCaseResponse:
@@ -55,18 +84,20 @@ class ReviewServicer(Servicer):
             model=request.model,
             order=read_choice(request, "order", Order) or Order.MUTUAL_INFORMATION,
             priority=read_choice(request, "priority", Priority),
+            audit=request.audit or None,
         )
         case = await (
-            self._desk.database.changing(self._desk.apply, rules.claim, command)
+            self._database.changing(self._desk.apply, rules.claim, command)
             if request.id
-            else self._desk.database.changing(self._desk.claim_next, wanted, command)
+            else self._database.changing(self._desk.claim_next, wanted, command)
         )
         return pb.ClaimCaseResponse(case=replies.case(case) if case else None)
 
-    @unary(Role.REVIEWER)
+    @unary(*READERS)
     async def ListCases(self, request: pb.ListCasesRequest, _: Caller) -> pb.ListCasesResponse:
+        day = read_time(request, "resolve_day")
         wanted = CaseFilter(
-            read_choice(request, "state", CaseState) or CaseState.OPEN,
+            (read_choice(request, "state", CaseState) or CaseState.OPEN,),
             request.model,
             read_choice(request, "order", Order) or Order.MUTUAL_INFORMATION,
             read_choice(request, "priority", Priority),
@@ -74,6 +105,11 @@ class ReviewServicer(Servicer):
             request.holder,
             request.overdue,
             read_choice(request, "verdict", Verdict),
+            request.reviewer,
+            request.audit or None,
+            Agreement.DISAGREES if request.disagreed else None,
+            request.reopening,
+            resolved=None if day is None else (day, day + DAY),
         )
 
         def fetch(last: str, limit: int) -> Iterator[tuple[case_pb2.Case, str]]:
@@ -84,30 +120,37 @@ class ReviewServicer(Servicer):
         page, token = await read_page(request, wanted, fetch)
         return pb.ListCasesResponse(cases=page, next_page_token=token)
 
-    @unary(Role.REVIEWER)
+    @unary(*READERS)
     async def GetCase(self, request: pb.GetCaseRequest, _: Caller) -> pb.GetCaseResponse:
-        found = await asyncio.to_thread(evidence.recent, self._parts.database, request.id)
+        found = await asyncio.to_thread(evidence.recent, self._database, request.id)
         return pb.GetCaseResponse(
             case=replies.case(found.case),
-            transaction=replies.transaction(found.inputs),
+            transaction=replies.transaction(found.decisions[0][1]),
             history=map(replies.event, found.history),
+            decisions=(
+                pb.CaseDecision(
+                    decision=replies.decision(d), transaction=replies.transaction(inputs)
+                )
+                for d, inputs in found.decisions
+            ),
         )
 
-    @unary(Role.REVIEWER)
+    @unary(*READERS)
     async def ExportCase(self, request: pb.ExportCaseRequest, _: Caller) -> pb.ExportCaseResponse:
-        def export() -> pb.ExportCaseResponse:
-            # On disk until it is known to fit.
-            with tempfile.TemporaryFile() as file:
-                evidence.export(self._parts.database, request.id, file, limits.MESSAGE_BYTES - 16)
-                file.seek(0)
-                return pb.ExportCaseResponse(evidence=file.read())
+        return pb.ExportCaseResponse(evidence=await self._export(evidence.export, request.id))
 
-        return await asyncio.to_thread(export)
+    @unary(*READERS)
+    async def ExportSubject(
+        self, request: pb.ExportSubjectRequest, _: Caller
+    ) -> pb.ExportSubjectResponse:
+        return pb.ExportSubjectResponse(
+            evidence=await self._export(subjects.export, request.subject_id)
+        )
 
-    @streaming(Role.SCORER, Role.REVIEWER)
+    @streaming(Role.SCORER, *READERS)
     async def WatchEvents(self, request: pb.WatchEventsRequest, context: Context) -> None:
         caller = await self._gate.identify(context)
-        database = self._parts.database
+        database = self._database
         start = await asyncio.to_thread(position_of, database, request.cursor)
         await context.send_initial_metadata((("riskline-watching", "1"),))
         async for events in watch(database, start, caller, self._streams):
@@ -115,7 +158,7 @@ class ReviewServicer(Servicer):
             for event in events:
                 await context.write(pb.WatchEventsResponse(event=replies.event(event)))
 
-    @unary(Role.REVIEWER)
+    @unary(*READERS)
     async def GetOverview(
         self, request: pb.GetOverviewRequest, _: Caller
     ) -> pb.GetOverviewResponse:
@@ -136,15 +179,85 @@ class ReviewServicer(Servicer):
             ]
         )
 
-    @unary(Role.REVIEWER)
+    @unary(*READERS)
     async def ListLabels(self, request: pb.ListLabelsRequest, _: Caller) -> pb.ListLabelsResponse:
-        def fetch(last_id: str, limit: int) -> Iterator[tuple[pb.Label, str]]:
-            for case, inputs in self._desk.labels(request.model, last_id, limit):
-                label = pb.Label(case=replies.case(case), transaction=replies.transaction(inputs))
+        model = limits.check_text("model", request.model, required=True)
+
+        def verdicts(last_id: str, limit: int) -> Iterator[tuple[pb.Label, str]]:
+            for case, inputs in labels.from_verdicts(self._database, model, last_id, limit):
+                own = replies.case(case)
+                label = pb.Label(case=own, verdict=own.verdict, create_time=own.resolve_time)
+                label.transaction.CopyFrom(replies.transaction(inputs))
+                label.decision_id = case.lead.id
                 yield label, case.id
 
-        page, token = await read_page(request, request.model, fetch)
+        def late(last_id: str, limit: int) -> Iterator[tuple[pb.Label, str]]:
+            for own, inputs in labels.late(self._database, model, last_id, limit):
+                label = pb.Label(
+                    transaction=replies.transaction(inputs),
+                    decision_id=own.decision_id,
+                    verdict=replies.verdict(own.verdict),
+                    create_time=replies.timestamp(own.create_time),
+                )
+                yield label, own.decision_id
+
+        page, token = await read_page(
+            request, (model, request.late), late if request.late else verdicts
+        )
         return pb.ListLabelsResponse(labels=page, next_page_token=token)
+
+    @unary(Role.REVIEWER)
+    async def ImportLabels(
+        self, request: pb.ImportLabelsRequest, caller: Caller
+    ) -> pb.ImportLabelsResponse:
+        count_rows("labels", len(request.labels))
+        notices = [
+            labels.Notice(x.id, read_choice(x, "verdict", Verdict), x.note) for x in request.labels
+        ]
+        added, unchanged, unknown, conflicts = await self._database.changing(
+            labels.import_late, self._database, notices, caller.acting_as(request.reviewer)
+        )
+        response = pb.ImportLabelsResponse(added=added, unchanged=unchanged, unknown_ids=unknown)
+        for conflict in conflicts:
+            response.conflicts.add(
+                **conflict._asdict() | {"standing": replies.verdict(conflict.standing)}
+            )
+        return response
+
+    @unary(*READERS)
+    async def CompareOnLabels(
+        self, request: pb.CompareOnLabelsRequest, _: Caller
+    ) -> pb.CompareOnLabelsResponse:
+        registry = self._parts.registry
+        slot = registry.slot(request.model)
+        serving = {"live": slot.live, "shadow": slot.shadow.model if slot.shadow else None}
+        bundles = {
+            role: model.bundle for role, model in serving.items() if model and not slot.is_graph
+        }
+
+        def compare() -> pb.CompareOnLabelsResponse:
+            # Copies, so that callers never wait for these sweeps.
+            models = [registry.opener.open(bundle, background=True) for bundle in bundles.values()]
+            given, own = labels.compare(self._database, slot.name, models)
+            versions = {
+                role: pb.Marks(version=bundles[role].version, **marks._asdict())
+                for role, marks in zip(bundles, own, strict=True)
+            }
+            return pb.CompareOnLabelsResponse(as_decided=pb.Marks(**given._asdict()), **versions)
+
+        return await asyncio.to_thread(compare)
+
+    async def _export(
+        self, write: Callable[[Database, str, IO[bytes], int], None], key: str
+    ) -> bytes:
+        def export() -> bytes:
+            # On disk until it is known to fit.
+            with tempfile.TemporaryFile() as file:
+                write(self._database, key, file, limits.MESSAGE_BYTES - 16)
+                file.seek(0)
+                return file.read()
+
+        return await asyncio.to_thread(export)
 
 
 def _command(request: Any, caller: Caller) -> Command:
@@ -158,6 +271,7 @@ def _command(request: Any, caller: Caller) -> Command:
         getattr(request, "lease_id", ""),
         read_choice(request, "verdict", Verdict) if "verdict" in fields else None,
         request.lease_duration.seconds + request.lease_duration.nanos / 1e9 if timed else None,
+        getattr(request, "revision", 0),
     )
 
 

@@ -16,12 +16,12 @@ from riskline.domain.batches import Call
 from riskline.domain.decisions import Route
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.messages import read_time
-from riskline.domain.roles import Caller, Role
+from riskline.domain.roles import READERS, Caller, Role
 from riskline.models import replay
 from riskline.scoring.admission import Admission
 from riskline.store.log import decisions
 from riskline.telemetry import traces
-from riskline.v1 import decision_pb2
+from riskline.v1 import case_pb2, decision_pb2
 from riskline.v1 import scoring_pb2 as pb
 
 _MOST_ROWS_ON_THE_LOOP = 1024
@@ -43,7 +43,7 @@ class ScoringServicer(Servicer):
     ) -> None:
         super().__init__(gate)
         self._registry, self._scorer, self._database = parts.registry, parts.scorer, parts.database
-        self._admission, self._streams = admission, streams
+        self._admission, self._streams, self._desk = admission, streams, parts.desk
         self._replayer = replay.Replayer(parts.database, parts.registry.opener)
         # A replay can take a whole graph's memory.
         self._one_replay = asyncio.Lock()
@@ -78,17 +78,14 @@ class ScoringServicer(Servicer):
             call = await off_the_loop(rows, requests.read_graph_call, request, slot)
             return await self._decide(call, pb.ScoreGraphResponse())
 
-    @unary(Role.SCORER, Role.REVIEWER)
+    @unary(Role.SCORER, *READERS)
     async def GetDecision(
         self, request: pb.GetDecisionRequest, _: Caller
     ) -> pb.GetDecisionResponse:
         decision_id = limits.check_text("id", request.id, required=True)
-        decision, inputs = await asyncio.to_thread(decisions.get, self._database, decision_id)
-        return pb.GetDecisionResponse(
-            decision=replies.decision(decision), transaction=replies.transaction(inputs)
-        )
+        return await asyncio.to_thread(self._decision, decision_id)
 
-    @unary(Role.SCORER, Role.REVIEWER)
+    @unary(Role.SCORER, *READERS)
     async def ListDecisions(
         self, request: pb.ListDecisionsRequest, _: Caller
     ) -> pb.ListDecisionsResponse:
@@ -108,7 +105,7 @@ class ScoringServicer(Servicer):
         page, token = await read_page(request, wanted, fetch)
         return pb.ListDecisionsResponse(decisions=page, next_page_token=token)
 
-    @unary(Role.REVIEWER)
+    @unary(*READERS)
     async def ReplayDecision(
         self, request: pb.ReplayDecisionRequest, _: Caller
     ) -> pb.ReplayDecisionResponse:
@@ -120,6 +117,23 @@ class ScoringServicer(Servicer):
             stored=replies.decision(stored),
             replayed=replies.decision(replayed),
         )
+
+    def _decision(self, decision_id: str) -> pb.GetDecisionResponse:
+        decision, inputs = decisions.get(self._database, decision_id)
+        outcome, case = self._desk.outcome(decision)
+        response = pb.GetDecisionResponse(
+            decision=replies.decision(decision),
+            transaction=replies.transaction(inputs),
+            outcome=case_pb2.Outcome.Value(f"OUTCOME_{outcome}"),
+        )
+        if (
+            case
+            and (final := case.resolution)
+            and (moment := replies.timestamp(final.resolve_time))
+        ):
+            response.verdict = replies.verdict(final.verdict)
+            response.resolve_time.CopyFrom(moment)
+        return response
 
     async def _score(self, message: requests.ScoreMessage, response: _Response) -> _Response:
         slot = self._registry.slot(message.model)

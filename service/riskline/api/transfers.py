@@ -8,7 +8,7 @@ from riskline.api.parts import Parts
 from riskline.api.scoring import off_the_loop
 from riskline.domain import limits, totals
 from riskline.domain.batches import Screened
-from riskline.domain.roles import Caller, Role
+from riskline.domain.roles import READERS, Caller, Role
 from riskline.domain.transfers import Transfer, folded
 from riskline.ledger import screening
 from riskline.scoring.admission import Admission
@@ -47,7 +47,7 @@ class TransferServicer(Servicer):
             traces.stages(call.stages)
             return await off_the_loop(rows, replies.screened, made, request.with_features)
 
-    @unary(Role.SCORER, Role.REVIEWER)
+    @unary(Role.SCORER, *READERS)
     async def GetAddress(self, request: pb.GetAddressRequest, _: Caller) -> pb.GetAddressResponse:
         address = folded(limits.check_text("address", request.address.strip(), required=True))
         return await asyncio.to_thread(self._address, address)

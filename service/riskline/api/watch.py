@@ -24,7 +24,7 @@ async def watch(
         yield [
             event._replace(note="") if caller.role is Role.SCORER else event
             for event in found
-            if event.decision_id or caller.role is Role.ADMIN
+            if event.decision_id or caller.role in (Role.AUDITOR, Role.ADMIN)
         ]
         position = found[-1].id if found else position
         if len(found) < _EVENTS_AT_ONCE:

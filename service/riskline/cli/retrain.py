@@ -113,13 +113,14 @@ def _verdicts(client: "Client", name: str) -> list["Resolved"]:
     from riskline.training.retraining import Resolved
     from riskline.v1.case_pb2 import VERDICT_ILLICIT
 
-    labels = sorted(client.list_labels(name), key=lambda x: x.case.resolve_time.ToNanoseconds())
+    labels = [*client.list_labels(name), *client.list_labels(name, late=True)]
+    labels.sort(key=lambda label: label.create_time.ToNanoseconds())
     return [
         Resolved(
             label.transaction.id,
             label.transaction.subject_id,
             label.transaction.features,
-            label.case.verdict == VERDICT_ILLICIT,
+            label.verdict == VERDICT_ILLICIT,
         )
         for label in labels
     ]

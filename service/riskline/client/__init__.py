@@ -24,10 +24,20 @@ from riskline.domain.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
-from riskline.v1.case_pb2 import Case, CaseState, Event, EventKind, Order, Priority, Verdict
+from riskline.v1.case_pb2 import (
+    Case,
+    CaseState,
+    Event,
+    EventKind,
+    Order,
+    Outcome,
+    Priority,
+    Verdict,
+)
 from riskline.v1.decision_pb2 import Cause, Decision, GraphMode, Route, Transaction
 from riskline.v1.models_pb2 import Model
 from riskline.v1.policy_pb2 import ListKind
+from riskline.v1.review_pb2 import LateLabel
 from riskline.v1.scoring_pb2 import ScoreStreamRequest
 from riskline.v1.transfer_pb2 import Direction, Transfer, TransferKind
 
@@ -43,10 +53,12 @@ __all__ = [
     "EventKind",
     "GraphMode",
     "InvalidInputError",
+    "LateLabel",
     "ListKind",
     "Model",
     "NotFoundError",
     "Order",
+    "Outcome",
     "OverloadedError",
     "PermissionDeniedError",
     "Priority",

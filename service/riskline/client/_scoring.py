@@ -90,6 +90,7 @@ class ScoringCalls(Connection):
             responses.cancel()
 
     def get_decision(self, decision_id: str) -> pb.GetDecisionResponse:
+        """With its inputs, and its outcome as it stands."""
         return self._call(self._scoring.GetDecision, pb.GetDecisionRequest(id=decision_id))
 
     def replay_decision(self, decision_id: str) -> pb.ReplayDecisionResponse:
@@ -111,14 +112,14 @@ class ScoringCalls(Connection):
             transaction_id=transaction_id,
             subject_id=subject_id,
             route=route,
-            start_time=_timestamp("start_time", start_time),
-            end_time=_timestamp("end_time", end_time),
+            start_time=timestamp("start_time", start_time),
+            end_time=timestamp("end_time", end_time),
         )
         for page in self._pages(self._scoring.ListDecisions, request):
             yield from page.decisions
 
 
-def _timestamp(name: str, moment: datetime | None) -> Timestamp | None:
+def timestamp(name: str, moment: datetime | None) -> Timestamp | None:
     if moment is None:
         return None
     if moment.tzinfo is None:

@@ -9,7 +9,7 @@ from starlette.responses import RedirectResponse, Response, StreamingResponse
 from riskline.console import queue_view
 from riskline.console.rendering import render
 from riskline.console.visitors import Visitor
-from riskline.domain.cases import Case, CaseState, Command
+from riskline.domain.cases import Case, CaseFilter, CaseState, Command
 from riskline.domain.errors import (
     ConflictError,
     InvalidInputError,
@@ -76,9 +76,13 @@ class Pages:
             visitor,
             "case.html",
             problem,
-            **found._asdict(),
+            case=found.case,
+            history=found.history,
+            inputs=found.decisions[0][1],
             view=queue_view.read_view(visitor.request.query_params),
-            levels=neighbourhood.around(self._database, found),
+            levels=neighbourhood.around(
+                self._database, found.case.decision, found.decisions[0][1].transaction.parent_ids
+            ),
             four_eyes=self._desk.policy.four_eyes,
             previous=self._previous(visitor),
             draft=visitor.form.get("note", ""),
@@ -96,7 +100,7 @@ class Pages:
     def next_case(self, visitor: Visitor, previous: str = "") -> Response:
         view = queue_view.read_view(visitor.request.query_params)
         command = _command(visitor, "next")._replace(case_id="", note="", lease_id="", verdict=None)
-        wanted = view.wanted._replace(state=CaseState.OPEN, holder="", verdict=None)
+        wanted = view.wanted._replace(states=(CaseState.OPEN,), holder="", verdict=None)
         held = self._desk.queue(wanted._replace(holder=command.actor), None, 1)
         if case := held[0] if held else self._desk.claim_next(wanted, command):
             return _see(view.link(f"/cases/{case.id}", previous=previous))
@@ -125,7 +129,7 @@ class Pages:
         return _see(view.link(f"/cases/{case.id}"))
 
     def _count(self, state: CaseState) -> str:
-        count = self._desk.count(state, _MOST_COUNTED)
+        count = self._desk.count(CaseFilter((state,)), _MOST_COUNTED)
         return f"{count:,}{'+' * (count == _MOST_COUNTED)}"
 
     def _previous(self, visitor: Visitor) -> Case | None:

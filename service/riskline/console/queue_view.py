@@ -35,7 +35,7 @@ class QueueView(NamedTuple):
 def read_view(query: Mapping[str, str]) -> QueueView:
     given = {name: limits.check_text(name, query.get(name, "")) for name in _PARAMETERS}
     wanted = CaseFilter(
-        _choice(CaseState, "state", given["state"]) or CaseState.OPEN,
+        (_choice(CaseState, "state", given["state"]) or CaseState.OPEN,),
         given["model"],
         _choice(Order, "order", given["order"]) or Order.MUTUAL_INFORMATION,
         _choice(Priority, "priority", given["priority"]),

@@ -34,6 +34,22 @@ class Order(StrEnum):
     MUTUAL_INFORMATION = "MUTUAL_INFORMATION"
     PROBABILITY = "PROBABILITY"
     OLDEST = "OLDEST"
+    # Whatever their priority.
+    NEWEST = "NEWEST"
+
+
+class Agreement(StrEnum):
+    """Of a licit or illicit verdict with the model."""
+
+    AGREES = "AGREES"
+    DISAGREES = "DISAGREES"
+    EITHER = "EITHER"
+
+
+class Outcome(StrEnum):
+    PENDING = "PENDING"
+    RELEASE = "RELEASE"
+    HOLD = "HOLD"
 
 
 class EventKind(StrEnum):
@@ -57,6 +73,23 @@ class EventKind(StrEnum):
     DECISIONS_PRUNED = "DECISIONS_PRUNED"
     LIST_CHANGED = "LIST_CHANGED"
     POLICY_APPLIED = "POLICY_APPLIED"
+    REOPENING_PROPOSED = "REOPENING_PROPOSED"
+    VERDICT_UPHELD = "VERDICT_UPHELD"
+    LABEL_ADDED = "LABEL_ADDED"
+
+
+# The events by which a decision becomes part of a case.
+JOINING = (EventKind.CASE_OPENED, EventKind.DECISION_ATTACHED)
+# Each of these raises a case's revision by one. Leases and comments settle nothing, and do not.
+REVISING = (
+    EventKind.DECISION_ATTACHED,
+    EventKind.CASE_ESCALATED,
+    EventKind.VERDICT_PROPOSED,
+    EventKind.CASE_RESOLVED,
+    EventKind.REOPENING_PROPOSED,
+    EventKind.VERDICT_UPHELD,
+    EventKind.CASE_REOPENED,
+)
 
 
 @dataclass(frozen=True)
@@ -95,6 +128,7 @@ class Resolution(NamedTuple):
 class Case(NamedTuple):
     id: str
     state: CaseState
+    # The one that opened it.
     decision: Decision
     priority: Priority
     audit: bool
@@ -103,13 +137,29 @@ class Case(NamedTuple):
     # Kept after it expires, so that its holder can be told why a verdict is refused.
     lease: Lease | None
     resolution: Resolution | None
+    revision: int = 1
+    # The most severe of its decisions, once it has several.
+    worst: Decision | None = None
+    # Who has asked to reopen it, under four-eyes.
+    reopener: str = ""
+
+    @property
+    def lead(self) -> Decision:
+        """The decision that stands for it in the queue and as a label."""
+        return self.worst or self.decision
+
+    def event(self, kind: EventKind, now: int, actor: str, note: str) -> "Event":
+        own = self.decision
+        return Event(
+            kind, now, actor, note, own.provenance.model, own.transaction_id, own.id, self.id
+        )
 
     def lease_at(self, now: int) -> Lease | None:
         return self.lease if self.lease and self.lease.expire_time > now else None
 
 
 class CaseFilter(NamedTuple):
-    state: CaseState = CaseState.OPEN
+    states: tuple[CaseState, ...] = (CaseState.OPEN,)
     model: str = ""
     order: Order = Order.MUTUAL_INFORMATION
     priority: Priority | None = None
@@ -117,6 +167,15 @@ class CaseFilter(NamedTuple):
     holder: str = ""
     overdue: bool = False
     verdict: Verdict | None = None
+    reviewer: str = ""
+    audit: bool | None = None
+    agreement: Agreement | None = None
+    reopening: bool = False
+    # From the first moment up to the second.
+    opened: tuple[int, int] | None = None
+    resolved: tuple[int, int] | None = None
+    # Leaves out what this person has handed on.
+    not_escalated_by: str = ""
 
 
 class Command(NamedTuple):
@@ -129,6 +188,14 @@ class Command(NamedTuple):
     lease_id: str = ""
     verdict: Verdict | None = None
     lease_seconds: float | None = None
+    # That of the case as its author saw it. 0 is unchecked.
+    revision: int = 0
+
+    def written(self) -> list[object]:
+        """What a request's digest covers. Digests are stored, so later fields count only if set."""
+        first = self.case_id, self.actor, self.request_id, self.note, self.lease_id
+        later = [{"revision": self.revision}] if self.revision else []
+        return [*first, self.verdict, self.lease_seconds, *later]
 
 
 class Event(NamedTuple):
@@ -145,6 +212,39 @@ class Event(NamedTuple):
     id: int = 0
     # JSON values that only some kinds have.
     details: dict[str, Any] | None = None
+
+    @property
+    def covered_ids(self) -> list[str]:
+        """The decisions that its verdict covers."""
+        return list((self.details or {}).get("decisions", ()))
+
+
+class LateLabel(NamedTuple):
+    """What turned out to be true of a decision, such as by a chargeback."""
+
+    decision_id: str
+    model: str
+    verdict: Verdict
+    create_time: int
+
+
+def severity(decision: Decision) -> tuple[int, float]:
+    score = decision.score
+    return (Route.CLEAR, Route.REVIEW, Route.FLAG).index(score.route), score.illicit_probability
+
+
+def outcome_of(verdict: Verdict | None) -> Outcome:
+    return Outcome.RELEASE if verdict is Verdict.LICIT else Outcome.HOLD
+
+
+def outcome(decision: Decision, case: Case | None) -> Outcome:
+    """What the caller should do with the funds. `case` is the decision's own."""
+    if case and case.resolution and case.state is CaseState.RESOLVED:
+        return outcome_of(case.resolution.verdict)
+    # Being drawn for the audit sample holds nothing up.
+    if decision.score.route is Route.REVIEW or (case and case.priority is not Priority.LOW):
+        return Outcome.PENDING
+    return Outcome.RELEASE if decision.score.route is Route.CLEAR else Outcome.HOLD
 
 
 def leaning(decision: Decision) -> Verdict:

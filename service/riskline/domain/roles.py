@@ -9,7 +9,12 @@ from riskline.domain.errors import PermissionDeniedError
 class Role(StrEnum):
     SCORER = "scorer"
     REVIEWER = "reviewer"
+    AUDITOR = "auditor"
     ADMIN = "admin"
+
+
+# Those who may read cases, beside admins.
+READERS = (Role.REVIEWER, Role.AUDITOR)
 
 
 class Caller(NamedTuple):

@@ -1,15 +1,27 @@
-"""What an analyst may do with cases. gRPC and the console both go through here."""
+"""What an analyst may do with cases. The API and the console both go through here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from riskline.domain import ids, limits
-from riskline.domain.cases import Case, CaseFilter, CaseState, Command, Event, ReviewPolicy
-from riskline.domain.decisions import Inputs
-from riskline.domain.errors import ConflictError
+from riskline.domain.cases import (
+    REVISING,
+    Case,
+    CaseFilter,
+    CaseState,
+    Command,
+    Event,
+    Outcome,
+    ReviewPolicy,
+    outcome,
+)
+from riskline.domain.decisions import Decision
+from riskline.domain.errors import ConflictError, InvalidInputError, NotFoundError, quoted
 from riskline.review import rules
 from riskline.store.backends.database import Connection, Database
-from riskline.store.cases import counts, queue
+from riskline.store.cases import counts, intake, queue
 from riskline.store.log import decisions, events
+
+_CHANGES_NAMED = 5
 
 
 class ReviewDesk:
@@ -22,20 +34,32 @@ class ReviewDesk:
         with self.database.read() as connection:
             return queue.in_queue_order(connection, wanted, ids.now(), after, limit)
 
-    def count(self, state: CaseState, most: int) -> int:
+    def count(self, wanted: CaseFilter, most: int) -> int:
+        _check_filter(wanted)
         with self.database.read() as connection:
-            return counts.in_state(connection, state, most)
+            return counts.matches(connection, wanted, ids.now(), most)
 
     def case(self, case_id: str) -> Case:
         with self.database.read() as connection:
             return queue.get(connection, limits.check_text("id", case_id, required=True))
 
-    def labels(self, model: str, after_id: str, limit: int) -> list[tuple[Case, Inputs]]:
-        limits.check_text("model", model, required=True)
-        with self.database.read() as connection:
-            found = queue.labelled(connection, model, after_id, limit)
-            judged = decisions.with_inputs(connection, [case.decision.id for case in found])
-        return [(case, inputs) for case, (_, inputs) in zip(found, judged, strict=True)]
+    def outcome(self, decision: Decision) -> tuple[Outcome, Case | None]:
+        """With the decision's case."""
+        case = self.case(decision.case_id) if decision.case_id else None
+        return outcome(decision, case), case
+
+    def open(self, decision_id: str, actor: str, note: str) -> Case:
+        """Returns the decision's case, which is new unless it had one."""
+        limits.check_text("decision_id", decision_id, required=True)
+        _check(Command("", actor, note=note))
+
+        def write(connection: Connection) -> Case:
+            intake.open_late(connection, {decision_id: note}, actor, self.policy)
+            if found := decisions.load(connection, [decision_id]).get(decision_id):
+                return queue.get(connection, found.decision.case_id or "")
+            raise NotFoundError(f"no decision has the id {quoted(decision_id)}")
+
+        return self.database.write(write)
 
     def claim_next(self, wanted: CaseFilter, command: Command) -> Case | None:
         _check_filter(wanted)
@@ -53,13 +77,32 @@ class ReviewDesk:
         assert case is not None
         return case
 
+    def resolve_together(self, seen: Mapping[str, int], command: Command) -> None:
+        """Gives one verdict to all of these cases, each at the revision seen, or to none."""
+        _check(command)
+        if not 0 < len(seen) <= limits.PAGE_SIZE:
+            raise InvalidInputError(f"choose from 1 to {limits.PAGE_SIZE:,} cases")
+        request = events.Request(command.request_id, ["together", command.written(), seen])
+
+        def write(connection: Connection) -> None:
+            locked = [
+                queue.get(connection, limits.check_text("id", key), lock=True)
+                for key in sorted(seen)
+            ]
+            if events.made_by(connection, request):
+                return
+            for case in locked:
+                own = command._replace(case_id=case.id, revision=seen[case.id])
+                _, event = self._save(connection, rules.resolve, case, own)
+                events.append(connection, event, request if case is locked[0] else None)
+
+        self.database.write(write)
+
     def _change(
         self, rule: rules.Rule, command: Command, lock: Callable[[Connection], Case | None]
     ) -> Case | None:
-        limits.check_text("reviewer", command.actor, required=True)
-        limits.check_text("note", command.note, limits.NOTE_BYTES)
-        limits.check_text("request_id", command.request_id)
-        request = events.Request(command.request_id, [rule.__name__, command])
+        _check(command)
+        request = request_of(rule, command)
 
         def change(connection: Connection) -> Case | None:
             # Locked first, so that a repeat waits for its original and then finds its event.
@@ -68,31 +111,44 @@ class ReviewDesk:
                 return queue.get(connection, earlier.case_id)
             if case is None:
                 return None
-            now = ids.now()
-            changed, kind = rule(case, command, self.policy, now)
-            if case.state is CaseState.RESOLVED and changed.state is not CaseState.RESOLVED:
-                _refuse_second_open_case(connection, case)
-            queue.save(connection, changed)
-            decision, gave_verdict = case.decision, changed.resolution != case.resolution
-            event = Event(
-                kind,
-                now,
-                command.actor,
-                command.note,
-                decision.provenance.model,
-                decision.transaction_id,
-                decision.id,
-                case.id,
-                changed.resolution.verdict if gave_verdict and changed.resolution else None,
-            )
+            changed, event = self._save(connection, rule, case, command)
             events.append(connection, event, request)
             return changed
 
         return self.database.write(change)
 
+    def _save(
+        self, connection: Connection, rule: rules.Rule, case: Case, command: Command
+    ) -> tuple[Case, Event]:
+        if command.revision not in (0, case.revision):
+            missed = min(max(case.revision - command.revision, 0), _CHANGES_NAMED)
+            raise rules.moved_on(case, queue.revisions(connection, case.id, missed))
+        now = ids.now()
+        changed, kind = rule(case, command, self.policy, now)
+        if case.state is CaseState.RESOLVED and rule is rules.reopen:
+            _refuse_second_open_case(connection, case)
+        changed = changed._replace(revision=case.revision + (kind in REVISING))
+        queue.save(connection, changed)
+        event = case.event(kind, now, command.actor, command.note)
+        if changed.resolution and changed.resolution != case.resolution:
+            covered = {"decisions": queue.decision_ids(connection, case.id)}
+            event = event._replace(verdict=changed.resolution.verdict, details=covered)
+        return changed, event
+
+
+def request_of(rule: rules.Rule, command: Command) -> events.Request:
+    """Its digest is stored, so neither its form nor a rule's name may change."""
+    return events.Request(command.request_id, [rule.__name__, command.written()])
+
+
+def _check(command: Command) -> None:
+    limits.check_text("reviewer", command.actor, required=True)
+    limits.check_text("note", command.note, limits.NOTE_BYTES)
+    limits.check_text("request_id", command.request_id)
+
 
 def _check_filter(wanted: CaseFilter) -> None:
-    for name in ("model", "transaction_id", "holder"):
+    for name in ("model", "transaction_id", "holder", "reviewer"):
         limits.check_text(name, getattr(wanted, name))
 
 

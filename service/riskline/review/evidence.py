@@ -14,26 +14,31 @@ from riskline.domain.errors import ConflictError
 from riskline.domain.transfers import Transfer
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Connection, Database
-from riskline.store.cases import queue
+from riskline.store.cases import labels, queue
 from riskline.store.log import chain, checkpoints, decisions, events, proof
 
 FORMAT_VERSION = 1
+DECISIONS_SHOWN = 100
 _DECISIONS_AT_ONCE = 64
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-class Evidence(NamedTuple):
+class CaseFile(NamedTuple):
     case: Case
-    inputs: Inputs
+    # Oldest first: the one that opened it, its worst, and the latest.
+    decisions: list[tuple[Decision, Inputs]]
+    # The latest page.
     history: list[Event]
 
 
-def recent(database: Database, case_id: str) -> Evidence:
-    """With the latest page of history."""
+def recent(database: Database, case_id: str) -> CaseFile:
     with database.read() as connection:
         case = queue.get(connection, limits.check_text("id", case_id, required=True))
-        [(_, inputs)] = decisions.with_inputs(connection, [case.decision.id])
-        return Evidence(case, inputs, events.of_case(connection, case_id, limits.PAGE_SIZE))
+        own = {case.lead.id, *queue.decision_ids(connection, case_id, DECISIONS_SHOWN)}
+        found = decisions.with_inputs(
+            connection, [case.decision.id, *sorted(own - {case.decision.id})]
+        )
+        return CaseFile(case, found, events.of_case(connection, case_id, limits.PAGE_SIZE))
 
 
 def export(
@@ -42,44 +47,55 @@ def export(
     """One JSON file, from one snapshot: every event and decision, and those that they cite."""
     with database.read() as connection:
         case = queue.get(connection, limits.check_text("id", case_id, required=True))
-        for piece in as_json(document(connection, case)):
-            file.write(piece)
-            if most_bytes and file.tell() > most_bytes:
-                raise ConflictError(
-                    f"the evidence passes the limit of {most_bytes / 2**20:.0f} MiB; "
-                    "download it from the console"
-                )
+        write_json(document(connection, case), file, most_bytes)
+
+
+def write_json(content: dict[str, Any], file: IO[bytes], most_bytes: int | None) -> None:
+    for piece in as_json(content):
+        file.write(piece)
+        if most_bytes and file.tell() > most_bytes:
+            raise ConflictError(
+                f"the evidence passes the limit of {most_bytes / 2**20:.0f} MiB; "
+                "download it from the console"
+            )
 
 
 def document(connection: Connection, case: Case) -> dict[str, Any]:
     """Its lists are iterators, which read as they are written."""
-    now, cited = ids.now(), set[str]()
-    lease = case.lease_at(now)
-    own = dict.fromkeys(e.decision_id for page in events.pages(connection, case.id) for e in page)
+    cited = set[str]()
 
     def ancestors() -> Iterator[dict[str, Any]]:
         yield from decision_documents(connection, sorted(cited), set())
 
-    about = {
-        "id": case.id,
-        "transaction_id": case.decision.transaction_id,
-        "state": case.state,
-        "priority": case.priority.name,
-        "audit": case.audit,
-        "create_time": case.create_time,
-        "due_time": case.due_time,
-        "holder": lease and lease.holder,
-        "resolution": case.resolution and _fields(case.resolution._asdict()),
+    return heading(connection) | {
+        "case": case_document(case),
+        "decisions": decision_documents(connection, queue.decision_ids(connection, case.id), cited),
+        "cited_decisions": ancestors(),
+        "history": history(connection, case.id),
     }
+
+
+def heading(connection: Connection) -> dict[str, Any]:
+    end = checkpoints.as_json(chain.head(connection))
+    return _fields({"format_version": FORMAT_VERSION, "export_time": ids.now(), "checkpoint": end})
+
+
+def case_document(case: Case) -> dict[str, Any]:
+    lease = case.lease_at(ids.now())
     return _fields(
         {
-            "format_version": FORMAT_VERSION,
-            "export_time": now,
-            "checkpoint": checkpoints.as_json(chain.head(connection)),
-            "case": _fields(about),
-            "decisions": decision_documents(connection, list(own), cited),
-            "cited_decisions": ancestors(),
-            "history": _history(connection, case.id),
+            "id": case.id,
+            "transaction_id": case.decision.transaction_id,
+            "state": case.state,
+            "revision": case.revision,
+            "priority": case.priority.name,
+            "route": case.lead.score.route,
+            "audit": case.audit,
+            "create_time": case.create_time,
+            "due_time": case.due_time,
+            "holder": lease and lease.holder,
+            "resolution": case.resolution and _fields(case.resolution._asdict()),
+            "reopener": case.reopener or None,
         }
     )
 
@@ -89,10 +105,12 @@ def decision_documents(
 ) -> Iterator[dict[str, Any]]:
     """Adds what they cite to `cited`."""
     for part in bulk.in_parts(decision_ids, _DECISIONS_AT_ONCE):
-        links = proof.of_decisions(connection, part)
+        links, late = proof.of_decisions(connection, part), labels.of_decisions(connection, part)
         for decision, inputs in decisions.with_inputs(connection, part):
             cited.update(decision.lineage.cited_decision_ids if decision.lineage else ())
-            yield _decision(decision, inputs) | _place(links.get(decision.id))
+            label = late.get(decision.id)
+            known = {"case_id": decision.case_id, "late_label": label and _fields(label._asdict())}
+            yield _decision(decision, inputs) | known | _place(links.get(decision.id))
 
 
 def as_json(value: Any) -> Iterator[bytes]:
@@ -112,7 +130,7 @@ def as_json(value: Any) -> Iterator[bytes]:
         yield msgspec.json.format(msgspec.json.encode(value), indent=1)
 
 
-def _history(connection: Connection, case_id: str) -> Iterator[dict[str, Any]]:
+def history(connection: Connection, case_id: str) -> Iterator[dict[str, Any]]:
     for page in events.pages(connection, case_id):
         links = proof.of_events(connection, [event.id for event in page])
         yield from (_fields(event._asdict()) | _place(links.get(event.id)) for event in page)
@@ -138,13 +156,13 @@ def _decision(decision: Decision, inputs: Inputs) -> dict[str, Any]:
             "policy_version": decision.versions.policy,
             "lists_version": decision.versions.lists,
             "lineage": decision.lineage and decision.lineage._asdict(),
-            "screening": decision.screening and _screening(decision.screening),
+            "screening": decision.screening and screening_document(decision.screening),
             "transaction": _fields(inputs.transaction._asdict()) | {"features": inputs.features},
         }
     )
 
 
-def _screening(known: Screening) -> dict[str, Any]:
+def screening_document(known: Screening) -> dict[str, Any]:
     path = list(map(transfer_document, known.exposure.path))
     return known._asdict() | {
         "transfer": known.transfer and transfer_document(known.transfer),

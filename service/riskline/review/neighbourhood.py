@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from riskline.domain.decisions import Route, Stored
-from riskline.review.evidence import Evidence
+from riskline.domain.decisions import Decision, Route, Stored
 from riskline.store.backends.database import Database
 from riskline.store.log import graph_nodes
 
@@ -25,9 +24,8 @@ class Level(NamedTuple):
     hidden: int
 
 
-def around(database: Database, evidence: Evidence) -> list[Level]:
+def around(database: Database, decision: Decision, parent_ids: tuple[str, ...]) -> list[Level]:
     """From the payers to the spenders. It is empty for a table model."""
-    decision, parent_ids = evidence.case.decision, evidence.inputs.transaction.parent_ids
     if decision.lineage is None:
         return []
     score, placed = decision.score, {decision.transaction_id}

@@ -7,7 +7,7 @@ from riskline.domain import ids
 from riskline.domain.cases import DAY
 from riskline.store.backends.database import Database
 from riskline.store.cases import counts
-from riskline.store.cases.counts import Backlog
+from riskline.store.cases.counts import Backlog, Workload
 
 WINDOW_DAYS = 30
 _Z_95 = 1.959964
@@ -48,6 +48,12 @@ def by_model(database: Database, served: list[str]) -> dict[str, Overview]:
         return Overview(backlog.get(model, Backlog()), agreement, Rate(audited - agreeing, audited))
 
     return {name: overview(name) for name in sorted({*served, *backlog, *(m for m, _ in verdicts)})}
+
+
+def by_person(database: Database) -> dict[str, Workload]:
+    now = ids.now()
+    with database.read() as connection:
+        return counts.by_person(connection, now - WINDOW_DAYS * DAY, now)
 
 
 class Day(NamedTuple):

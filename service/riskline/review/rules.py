@@ -1,7 +1,7 @@
 """What each command does to a case, or why it may not."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 from riskline.domain.cases import (
@@ -9,6 +9,7 @@ from riskline.domain.cases import (
     Case,
     CaseState,
     Command,
+    Event,
     EventKind,
     Lease,
     Priority,
@@ -38,6 +39,13 @@ def renew(case: Case, command: Command, _: ReviewPolicy, now: int) -> Change:
 
 def release(case: Case, command: Command, _: ReviewPolicy, now: int) -> Change:
     _require_lease(case, command, now)
+    return case._replace(lease=None), EventKind.LEASE_RELEASED
+
+
+def free(case: Case, command: Command, _: ReviewPolicy, now: int) -> Change:
+    """Ends anyone's lease. Fronts offer it to admins only."""
+    if not case.lease_at(now):
+        raise ConflictError(f"nobody holds case {case.id}")
     return case._replace(lease=None), EventKind.LEASE_RELEASED
 
 
@@ -76,12 +84,38 @@ def approve(case: Case, command: Command, _: ReviewPolicy, now: int) -> Change:
     return _close(case, case.resolution._replace(approver=command.actor), now)
 
 
-def reopen(case: Case, _: Command, policy: ReviewPolicy, now: int) -> Change:
+def reopen(case: Case, command: Command, policy: ReviewPolicy, now: int) -> Change:
+    """Under four-eyes a final verdict stands until two people have asked for this."""
     if case.state is CaseState.OPEN:
         raise ConflictError(f"case {case.id} is already open")
     if case.state is CaseState.RESOLVED:
+        if policy.four_eyes and not case.reopener:
+            if not command.note.strip():
+                raise InvalidInputError("note is empty; say why this verdict should be reopened")
+            return case._replace(reopener=command.actor), EventKind.REOPENING_PROPOSED
+        if policy.four_eyes and case.reopener == command.actor:
+            raise ConflictError(f"you asked to reopen case {case.id}; another person must agree")
         case = case._replace(due_time=policy.due_time(now, case.priority))
-    return case._replace(state=CaseState.OPEN, resolution=None), EventKind.CASE_REOPENED
+    reopened = case._replace(state=CaseState.OPEN, resolution=None, reopener="")
+    return reopened, EventKind.CASE_REOPENED
+
+
+def uphold(case: Case, command: Command, _: ReviewPolicy, now: int) -> Change:
+    if not case.reopener:
+        raise ConflictError(f"nobody has asked to reopen case {case.id}")
+    return case._replace(reopener=""), EventKind.VERDICT_UPHELD
+
+
+def moved_on(case: Case, unseen: Sequence[Event]) -> ConflictError:
+    """The refusal of a change whose author saw another revision."""
+
+    def told(event: Event) -> str:
+        verdict = f" as {event.verdict.lower()}" if event.verdict else ""
+        actor = f" by {quoted(event.actor)}" if event.actor else ""
+        return f"{event.kind.replace('_', ' ').lower()}{verdict}{actor}"
+
+    what = ", then ".join(map(told, unseen)) or f"it is at revision {case.revision}"
+    return ConflictError(f"case {case.id} has changed since you saw it: {what}; look at it again")
 
 
 def lease_length(command: Command) -> int:

@@ -9,6 +9,7 @@ from riskline.domain.cases import Event, EventKind
 from riskline.domain.errors import NotFoundError, quoted
 from riskline.domain.roles import Role
 from riskline.store.backends.database import Database
+from riskline.store.cases import queue
 from riskline.store.log import events
 from riskline.store.tables import api_keys
 
@@ -37,6 +38,8 @@ def add(database: Database, key: Key, actor: str) -> None:
 
 
 def revoke(database: Database, key_id: str, actor: str) -> Key:
+    """A person's last key takes their leases with it."""
+
     def update(connection: sa.Connection) -> Key:
         row = connection.execute(sa.select(api_keys).where(api_keys.c.id == key_id)).first()
         if row is None:
@@ -45,7 +48,16 @@ def revoke(database: Database, key_id: str, actor: str) -> Key:
         if key.revoke_time is None:
             change = sa.update(api_keys).where(api_keys.c.id == key_id)
             connection.execute(change, {"revoke_time": ids.now()})
+            left = api_keys.c.name == key.name, api_keys.c.revoke_time.is_(None)
+            gone = connection.scalar(sa.select(api_keys.c.id).where(*left)) is None
+            held = queue.lock_held_by(connection, key.name, ids.now()) if gone else []
             events.append(connection, _event(EventKind.KEY_REVOKED, key, actor))
+            for case in held:
+                queue.save(connection, case._replace(lease=None))
+                note = f"The last key of {key.name} was revoked."
+                events.append(
+                    connection, case.event(EventKind.LEASE_RELEASED, ids.now(), actor, note)
+                )
         return key
 
     return database.write(update, alone=True)

@@ -3,9 +3,11 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from riskline.v1 import decision_pb2 as _decision_pb2
 import builtins as _builtins
@@ -93,6 +95,8 @@ class _OrderEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Order.ValueType
     ORDER_PROBABILITY: _Order.ValueType  # 2
     """Highest illicit probability first."""
     ORDER_OLDEST: _Order.ValueType  # 3
+    ORDER_NEWEST: _Order.ValueType  # 4
+    """Listings in this order ignore priority."""
 
 class Order(_Order, metaclass=_OrderEnumTypeWrapper):
     """The order of cases within a priority. Among equals, the oldest comes first."""
@@ -104,7 +108,31 @@ ORDER_MUTUAL_INFORMATION: Order.ValueType  # 1
 ORDER_PROBABILITY: Order.ValueType  # 2
 """Highest illicit probability first."""
 ORDER_OLDEST: Order.ValueType  # 3
+ORDER_NEWEST: Order.ValueType  # 4
+"""Listings in this order ignore priority."""
 Global___Order: _TypeAlias = Order  # noqa: Y015
+
+class _Outcome:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    OUTCOME_UNSPECIFIED: _Outcome.ValueType  # 0
+    OUTCOME_PENDING: _Outcome.ValueType  # 1
+    """A person has yet to decide."""
+    OUTCOME_RELEASE: _Outcome.ValueType  # 2
+    OUTCOME_HOLD: _Outcome.ValueType  # 3
+
+class Outcome(_Outcome, metaclass=_OutcomeEnumTypeWrapper):
+    """What to do with the funds of a decision."""
+
+OUTCOME_UNSPECIFIED: Outcome.ValueType  # 0
+OUTCOME_PENDING: Outcome.ValueType  # 1
+"""A person has yet to decide."""
+OUTCOME_RELEASE: Outcome.ValueType  # 2
+OUTCOME_HOLD: Outcome.ValueType  # 3
+Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
 
 class _EventKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -126,8 +154,12 @@ class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.V
     EVENT_KIND_CASE_ESCALATED: _EventKind.ValueType  # 9
     EVENT_KIND_VERDICT_PROPOSED: _EventKind.ValueType  # 10
     EVENT_KIND_CASE_REOPENED: _EventKind.ValueType  # 11
+    EVENT_KIND_REOPENING_PROPOSED: _EventKind.ValueType  # 21
+    EVENT_KIND_VERDICT_UPHELD: _EventKind.ValueType  # 22
+    EVENT_KIND_LABEL_ADDED: _EventKind.ValueType  # 23
+    """A late label. It has a decision and a verdict, and no case."""
     EVENT_KIND_MODEL_REGISTERED: _EventKind.ValueType  # 12
-    """The rest concern no decision, say what changed in their note, and go only to admins."""
+    """The rest concern no decision, say what changed in their note, and go to admins and auditors."""
     EVENT_KIND_MODEL_SHADOWED: _EventKind.ValueType  # 13
     EVENT_KIND_MODEL_PROMOTED: _EventKind.ValueType  # 14
     EVENT_KIND_MODEL_ROLLED_BACK: _EventKind.ValueType  # 15
@@ -154,8 +186,12 @@ EVENT_KIND_COMMENTED: EventKind.ValueType  # 8
 EVENT_KIND_CASE_ESCALATED: EventKind.ValueType  # 9
 EVENT_KIND_VERDICT_PROPOSED: EventKind.ValueType  # 10
 EVENT_KIND_CASE_REOPENED: EventKind.ValueType  # 11
+EVENT_KIND_REOPENING_PROPOSED: EventKind.ValueType  # 21
+EVENT_KIND_VERDICT_UPHELD: EventKind.ValueType  # 22
+EVENT_KIND_LABEL_ADDED: EventKind.ValueType  # 23
+"""A late label. It has a decision and a verdict, and no case."""
 EVENT_KIND_MODEL_REGISTERED: EventKind.ValueType  # 12
-"""The rest concern no decision, say what changed in their note, and go only to admins."""
+"""The rest concern no decision, say what changed in their note, and go to admins and auditors."""
 EVENT_KIND_MODEL_SHADOWED: EventKind.ValueType  # 13
 EVENT_KIND_MODEL_PROMOTED: EventKind.ValueType  # 14
 EVENT_KIND_MODEL_ROLLED_BACK: EventKind.ValueType  # 15
@@ -214,6 +250,9 @@ class Case(_message.Message):
     AUDIT_FIELD_NUMBER: _builtins.int
     DUE_TIME_FIELD_NUMBER: _builtins.int
     LEASE_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    WORST_DECISION_FIELD_NUMBER: _builtins.int
+    REOPENER_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     transaction_id: _builtins.str
     state: Global___CaseState.ValueType
@@ -226,6 +265,10 @@ class Case(_message.Message):
     priority: Global___Priority.ValueType
     audit: _builtins.bool
     """The decision was automatic, and drawn for the audit sample."""
+    revision: _builtins.int
+    """From 1. It rises with every change but leases and comments."""
+    reopener: _builtins.str
+    """Under four-eyes: who has asked to reopen it. Its verdict stands until another person agrees."""
     @_builtins.property
     def decision(self) -> _decision_pb2.Decision:
         """The decision that opened the case."""
@@ -241,6 +284,10 @@ class Case(_message.Message):
     @_builtins.property
     def lease(self) -> Global___Lease:
         """Unset where nobody holds the case."""
+
+    @_builtins.property
+    def worst_decision(self) -> _decision_pb2.Decision:
+        """Set once it has several decisions: the one with the gravest route, then probability."""
 
     def __init__(
         self,
@@ -259,10 +306,13 @@ class Case(_message.Message):
         audit: _builtins.bool = ...,
         due_time: _timestamp_pb2.Timestamp | None = ...,
         lease: Global___Lease | None = ...,
+        revision: _builtins.int = ...,
+        worst_decision: _decision_pb2.Decision | None = ...,
+        reopener: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "decision", b"decision", "due_time", b"due_time", "lease", b"lease", "resolve_time", b"resolve_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "decision", b"decision", "due_time", b"due_time", "lease", b"lease", "resolve_time", b"resolve_time", "worst_decision", b"worst_decision"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approver", b"approver", "audit", b"audit", "create_time", b"create_time", "decision", b"decision", "due_time", b"due_time", "id", b"id", "lease", b"lease", "note", b"note", "priority", b"priority", "resolve_time", b"resolve_time", "reviewer", b"reviewer", "state", b"state", "transaction_id", b"transaction_id", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approver", b"approver", "audit", b"audit", "create_time", b"create_time", "decision", b"decision", "due_time", b"due_time", "id", b"id", "lease", b"lease", "note", b"note", "priority", b"priority", "reopener", b"reopener", "resolve_time", b"resolve_time", "reviewer", b"reviewer", "revision", b"revision", "state", b"state", "transaction_id", b"transaction_id", "verdict", b"verdict", "worst_decision", b"worst_decision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -284,6 +334,7 @@ class Event(_message.Message):
     CASE_ID_FIELD_NUMBER: _builtins.int
     TRANSACTION_ID_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    COVERED_DECISION_IDS_FIELD_NUMBER: _builtins.int
     kind: Global___EventKind.ValueType
     actor: _builtins.str
     """Empty where the service itself acted."""
@@ -298,6 +349,10 @@ class Event(_message.Message):
     model: _builtins.str
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def covered_decision_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The decisions that a case's verdict covers."""
+
     def __init__(
         self,
         *,
@@ -311,10 +366,11 @@ class Event(_message.Message):
         case_id: _builtins.str = ...,
         transaction_id: _builtins.str = ...,
         model: _builtins.str = ...,
+        covered_decision_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "case_id", b"case_id", "create_time", b"create_time", "cursor", b"cursor", "decision_id", b"decision_id", "kind", b"kind", "model", b"model", "note", b"note", "transaction_id", b"transaction_id", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "case_id", b"case_id", "covered_decision_ids", b"covered_decision_ids", "create_time", b"create_time", "cursor", b"cursor", "decision_id", b"decision_id", "kind", b"kind", "model", b"model", "note", b"note", "transaction_id", b"transaction_id", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

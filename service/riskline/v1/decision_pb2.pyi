@@ -358,7 +358,7 @@ Global___Routing: _TypeAlias = Routing  # noqa: Y015
 
 @_typing.final
 class Decision(_message.Message):
-    """The stored, unchangeable outcome of scoring one transaction once."""
+    """The stored, unchangeable result of scoring one transaction once."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -38,6 +38,11 @@ class ListCasesRequest(_message.Message):
     HOLDER_FIELD_NUMBER: _builtins.int
     OVERDUE_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    AUDIT_FIELD_NUMBER: _builtins.int
+    DISAGREED_FIELD_NUMBER: _builtins.int
+    REOPENING_FIELD_NUMBER: _builtins.int
+    RESOLVE_DAY_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """100 by default, and 1,000 at most."""
     page_token: _builtins.str
@@ -52,6 +57,18 @@ class ListCasesRequest(_message.Message):
     """Cases on which this person holds a lease."""
     overdue: _builtins.bool
     verdict: _case_pb2.Verdict.ValueType
+    reviewer: _builtins.str
+    """Who gave the verdict."""
+    audit: _builtins.bool
+    """Only the audit sample."""
+    disagreed: _builtins.bool
+    """Licit and illicit verdicts against the model's side of the flag threshold."""
+    reopening: _builtins.bool
+    """Those that someone has asked to reopen."""
+    @_builtins.property
+    def resolve_day(self) -> _timestamp_pb2.Timestamp:
+        """Verdicts made final in the 24 hours from this time."""
+
     def __init__(
         self,
         *,
@@ -65,10 +82,15 @@ class ListCasesRequest(_message.Message):
         holder: _builtins.str = ...,
         overdue: _builtins.bool = ...,
         verdict: _case_pb2.Verdict.ValueType = ...,
+        reviewer: _builtins.str = ...,
+        audit: _builtins.bool = ...,
+        disagreed: _builtins.bool = ...,
+        reopening: _builtins.bool = ...,
+        resolve_day: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["resolve_day", b"resolve_day"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["holder", b"holder", "model", b"model", "order", b"order", "overdue", b"overdue", "page_size", b"page_size", "page_token", b"page_token", "priority", b"priority", "state", b"state", "transaction_id", b"transaction_id", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["audit", b"audit", "disagreed", b"disagreed", "holder", b"holder", "model", b"model", "order", b"order", "overdue", b"overdue", "page_size", b"page_size", "page_token", b"page_token", "priority", b"priority", "reopening", b"reopening", "resolve_day", b"resolve_day", "reviewer", b"reviewer", "state", b"state", "transaction_id", b"transaction_id", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -124,6 +146,7 @@ class GetCaseResponse(_message.Message):
     CASE_FIELD_NUMBER: _builtins.int
     TRANSACTION_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
+    DECISIONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def case(self) -> _case_pb2.Case: ...
     @_builtins.property
@@ -134,20 +157,49 @@ class GetCaseResponse(_message.Message):
     def history(self) -> _containers.RepeatedCompositeFieldContainer[_case_pb2.Event]:
         """The latest 1,000 events, oldest first."""
 
+    @_builtins.property
+    def decisions(self) -> _containers.RepeatedCompositeFieldContainer[Global___CaseDecision]:
+        """The one that opened it, its worst and its latest 100, oldest first."""
+
     def __init__(
         self,
         *,
         case: _case_pb2.Case | None = ...,
         transaction: _decision_pb2.Transaction | None = ...,
         history: _abc.Iterable[_case_pb2.Event] | None = ...,
+        decisions: _abc.Iterable[Global___CaseDecision] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "transaction", b"transaction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "history", b"history", "transaction", b"transaction"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "decisions", b"decisions", "history", b"history", "transaction", b"transaction"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetCaseResponse: _TypeAlias = GetCaseResponse  # noqa: Y015
+
+@_typing.final
+class CaseDecision(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DECISION_FIELD_NUMBER: _builtins.int
+    TRANSACTION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def decision(self) -> _decision_pb2.Decision: ...
+    @_builtins.property
+    def transaction(self) -> _decision_pb2.Transaction: ...
+    def __init__(
+        self,
+        *,
+        decision: _decision_pb2.Decision | None = ...,
+        transaction: _decision_pb2.Transaction | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "transaction", b"transaction"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "transaction", b"transaction"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CaseDecision: _TypeAlias = CaseDecision  # noqa: Y015
 
 @_typing.final
 class ExportCaseRequest(_message.Message):
@@ -189,6 +241,91 @@ class ExportCaseResponse(_message.Message):
 Global___ExportCaseResponse: _TypeAlias = ExportCaseResponse  # noqa: Y015
 
 @_typing.final
+class ExportSubjectRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBJECT_ID_FIELD_NUMBER: _builtins.int
+    subject_id: _builtins.str
+    """Or an address."""
+    def __init__(
+        self,
+        *,
+        subject_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["subject_id", b"subject_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportSubjectRequest: _TypeAlias = ExportSubjectRequest  # noqa: Y015
+
+@_typing.final
+class ExportSubjectResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    evidence: _builtins.bytes
+    """UTF-8 JSON: its cases with their events, its decisions, and its addresses with their transfers."""
+    def __init__(
+        self,
+        *,
+        evidence: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evidence", b"evidence"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportSubjectResponse: _TypeAlias = ExportSubjectResponse  # noqa: Y015
+
+@_typing.final
+class OpenCaseRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DECISION_ID_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    decision_id: _builtins.str
+    reviewer: _builtins.str
+    note: _builtins.str
+    def __init__(
+        self,
+        *,
+        decision_id: _builtins.str = ...,
+        reviewer: _builtins.str = ...,
+        note: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision_id", b"decision_id", "note", b"note", "reviewer", b"reviewer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OpenCaseRequest: _TypeAlias = OpenCaseRequest  # noqa: Y015
+
+@_typing.final
+class OpenCaseResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CASE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def case(self) -> _case_pb2.Case: ...
+    def __init__(
+        self,
+        *,
+        case: _case_pb2.Case | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["case", b"case"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OpenCaseResponse: _TypeAlias = OpenCaseResponse  # noqa: Y015
+
+@_typing.final
 class ClaimCaseRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -199,6 +336,7 @@ class ClaimCaseRequest(_message.Message):
     ORDER_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     PRIORITY_FIELD_NUMBER: _builtins.int
+    AUDIT_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     id: _builtins.str
     """Empty takes the next case, by `order`, of `model` or of any."""
@@ -206,7 +344,9 @@ class ClaimCaseRequest(_message.Message):
     order: _case_pb2.Order.ValueType
     model: _builtins.str
     priority: _case_pb2.Priority.ValueType
-    """Takes the next case of this priority only, such as PRIORITY_LOW for the audit sample."""
+    """Takes the next case of this priority only."""
+    audit: _builtins.bool
+    """Takes the next case of the audit sample, whatever its priority."""
     @_builtins.property
     def lease_duration(self) -> _duration_pb2.Duration:
         """15 minutes by default, and 24 hours at most."""
@@ -221,10 +361,11 @@ class ClaimCaseRequest(_message.Message):
         order: _case_pb2.Order.ValueType = ...,
         model: _builtins.str = ...,
         priority: _case_pb2.Priority.ValueType = ...,
+        audit: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["lease_duration", b"lease_duration"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "lease_duration", b"lease_duration", "model", b"model", "order", b"order", "priority", b"priority", "request_id", b"request_id", "reviewer", b"reviewer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["audit", b"audit", "id", b"id", "lease_duration", b"lease_duration", "model", b"model", "order", b"order", "priority", b"priority", "request_id", b"request_id", "reviewer", b"reviewer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -314,10 +455,13 @@ class ReleaseLeaseRequest(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     REVIEWER_FIELD_NUMBER: _builtins.int
     LEASE_ID_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     id: _builtins.str
     reviewer: _builtins.str
     lease_id: _builtins.str
+    force: _builtins.bool
+    """Frees the case whoever holds it. For admins."""
     def __init__(
         self,
         *,
@@ -325,10 +469,11 @@ class ReleaseLeaseRequest(_message.Message):
         id: _builtins.str = ...,
         reviewer: _builtins.str = ...,
         lease_id: _builtins.str = ...,
+        force: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "lease_id", b"lease_id", "request_id", b"request_id", "reviewer", b"reviewer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["force", b"force", "id", b"id", "lease_id", b"lease_id", "request_id", b"request_id", "reviewer", b"reviewer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -412,11 +557,13 @@ class EscalateCaseRequest(_message.Message):
     REVIEWER_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
     LEASE_ID_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     id: _builtins.str
     reviewer: _builtins.str
     note: _builtins.str
     lease_id: _builtins.str
+    revision: _builtins.int
     def __init__(
         self,
         *,
@@ -425,10 +572,11 @@ class EscalateCaseRequest(_message.Message):
         reviewer: _builtins.str = ...,
         note: _builtins.str = ...,
         lease_id: _builtins.str = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "lease_id", b"lease_id", "note", b"note", "request_id", b"request_id", "reviewer", b"reviewer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "lease_id", b"lease_id", "note", b"note", "request_id", b"request_id", "reviewer", b"reviewer", "revision", b"revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -464,12 +612,14 @@ class ResolveCaseRequest(_message.Message):
     NOTE_FIELD_NUMBER: _builtins.int
     LEASE_ID_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     id: _builtins.str
     reviewer: _builtins.str
     note: _builtins.str
     lease_id: _builtins.str
     verdict: _case_pb2.Verdict.ValueType
+    revision: _builtins.int
     def __init__(
         self,
         *,
@@ -479,10 +629,11 @@ class ResolveCaseRequest(_message.Message):
         note: _builtins.str = ...,
         lease_id: _builtins.str = ...,
         verdict: _case_pb2.Verdict.ValueType = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "lease_id", b"lease_id", "note", b"note", "request_id", b"request_id", "reviewer", b"reviewer", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "lease_id", b"lease_id", "note", b"note", "request_id", b"request_id", "reviewer", b"reviewer", "revision", b"revision", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -517,12 +668,14 @@ class ApproveCaseRequest(_message.Message):
     REVIEWER_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     id: _builtins.str
     reviewer: _builtins.str
     note: _builtins.str
     verdict: _case_pb2.Verdict.ValueType
     """The verdict that the approver saw; the call fails if the case now has another."""
+    revision: _builtins.int
     def __init__(
         self,
         *,
@@ -531,10 +684,11 @@ class ApproveCaseRequest(_message.Message):
         reviewer: _builtins.str = ...,
         note: _builtins.str = ...,
         verdict: _case_pb2.Verdict.ValueType = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "note", b"note", "request_id", b"request_id", "reviewer", b"reviewer", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "note", b"note", "request_id", b"request_id", "reviewer", b"reviewer", "revision", b"revision", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -568,10 +722,12 @@ class ReopenCaseRequest(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     REVIEWER_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     id: _builtins.str
     reviewer: _builtins.str
     note: _builtins.str
+    revision: _builtins.int
     def __init__(
         self,
         *,
@@ -579,10 +735,11 @@ class ReopenCaseRequest(_message.Message):
         id: _builtins.str = ...,
         reviewer: _builtins.str = ...,
         note: _builtins.str = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "note", b"note", "request_id", b"request_id", "reviewer", b"reviewer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "note", b"note", "request_id", b"request_id", "reviewer", b"reviewer", "revision", b"revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -607,6 +764,57 @@ class ReopenCaseResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReopenCaseResponse: _TypeAlias = ReopenCaseResponse  # noqa: Y015
+
+@_typing.final
+class UpholdVerdictRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    id: _builtins.str
+    reviewer: _builtins.str
+    note: _builtins.str
+    revision: _builtins.int
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        id: _builtins.str = ...,
+        reviewer: _builtins.str = ...,
+        note: _builtins.str = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "note", b"note", "request_id", b"request_id", "reviewer", b"reviewer", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpholdVerdictRequest: _TypeAlias = UpholdVerdictRequest  # noqa: Y015
+
+@_typing.final
+class UpholdVerdictResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CASE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def case(self) -> _case_pb2.Case: ...
+    def __init__(
+        self,
+        *,
+        case: _case_pb2.Case | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["case", b"case"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpholdVerdictResponse: _TypeAlias = UpholdVerdictResponse  # noqa: Y015
 
 @_typing.final
 class WatchEventsRequest(_message.Message):
@@ -767,21 +975,25 @@ class ListLabelsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    LATE_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """100 by default, and 1,000 at most."""
     page_token: _builtins.str
     model: _builtins.str
     """Required."""
+    late: _builtins.bool
+    """Lists the late labels instead, newest decision first."""
     def __init__(
         self,
         *,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         model: _builtins.str = ...,
+        late: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["late", b"late", "model", b"model", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -793,21 +1005,35 @@ class Label(_message.Message):
 
     CASE_FIELD_NUMBER: _builtins.int
     TRANSACTION_FIELD_NUMBER: _builtins.int
+    DECISION_ID_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    decision_id: _builtins.str
+    verdict: _case_pb2.Verdict.ValueType
     @_builtins.property
     def case(self) -> _case_pb2.Case:
-        """A transaction can have several cases; the one resolved last is the one that stands."""
+        """A transaction can have several cases; the one resolved last is the one that stands.
+        Unset for a late label.
+        """
 
     @_builtins.property
-    def transaction(self) -> _decision_pb2.Transaction: ...
+    def transaction(self) -> _decision_pb2.Transaction:
+        """The inputs of the labelled decision, which for a case is its worst."""
+
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
         case: _case_pb2.Case | None = ...,
         transaction: _decision_pb2.Transaction | None = ...,
+        decision_id: _builtins.str = ...,
+        verdict: _case_pb2.Verdict.ValueType = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "transaction", b"transaction"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "create_time", b"create_time", "transaction", b"transaction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "transaction", b"transaction"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "create_time", b"create_time", "decision_id", b"decision_id", "transaction", b"transaction", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -836,3 +1062,209 @@ class ListLabelsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListLabelsResponse: _TypeAlias = ListLabelsResponse  # noqa: Y015
+
+@_typing.final
+class LateLabel(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """A decision's id. A transaction's id, or a transfer's hash, names its latest decision."""
+    verdict: _case_pb2.Verdict.ValueType
+    """Licit or illicit."""
+    note: _builtins.str
+    """Where it comes from, for the audit trail."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        verdict: _case_pb2.Verdict.ValueType = ...,
+        note: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "note", b"note", "verdict", b"verdict"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LateLabel: _TypeAlias = LateLabel  # noqa: Y015
+
+@_typing.final
+class ImportLabelsRequest(_message.Message):
+    """Repeating it adds nothing."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LABELS_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    reviewer: _builtins.str
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedCompositeFieldContainer[Global___LateLabel]:
+        """1 to 10,000."""
+
+    def __init__(
+        self,
+        *,
+        labels: _abc.Iterable[Global___LateLabel] | None = ...,
+        reviewer: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "reviewer", b"reviewer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportLabelsRequest: _TypeAlias = ImportLabelsRequest  # noqa: Y015
+
+@_typing.final
+class LabelConflict(_message.Message):
+    """A label that was not stored, since it contradicts a final verdict or an earlier label."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    DECISION_ID_FIELD_NUMBER: _builtins.int
+    CASE_ID_FIELD_NUMBER: _builtins.int
+    STANDING_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    decision_id: _builtins.str
+    case_id: _builtins.str
+    """Empty where it is a label that stands."""
+    standing: _case_pb2.Verdict.ValueType
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        decision_id: _builtins.str = ...,
+        case_id: _builtins.str = ...,
+        standing: _case_pb2.Verdict.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case_id", b"case_id", "decision_id", b"decision_id", "id", b"id", "standing", b"standing"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LabelConflict: _TypeAlias = LabelConflict  # noqa: Y015
+
+@_typing.final
+class ImportLabelsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADDED_FIELD_NUMBER: _builtins.int
+    UNCHANGED_FIELD_NUMBER: _builtins.int
+    UNKNOWN_IDS_FIELD_NUMBER: _builtins.int
+    CONFLICTS_FIELD_NUMBER: _builtins.int
+    added: _builtins.int
+    unchanged: _builtins.int
+    @_builtins.property
+    def unknown_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def conflicts(self) -> _containers.RepeatedCompositeFieldContainer[Global___LabelConflict]: ...
+    def __init__(
+        self,
+        *,
+        added: _builtins.int = ...,
+        unchanged: _builtins.int = ...,
+        unknown_ids: _abc.Iterable[_builtins.str] | None = ...,
+        conflicts: _abc.Iterable[Global___LabelConflict] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "conflicts", b"conflicts", "unchanged", b"unchanged", "unknown_ids", b"unknown_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportLabelsResponse: _TypeAlias = ImportLabelsResponse  # noqa: Y015
+
+@_typing.final
+class CompareOnLabelsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """May be empty where the service has one model."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompareOnLabelsRequest: _TypeAlias = CompareOnLabelsRequest  # noqa: Y015
+
+@_typing.final
+class Marks(_message.Message):
+    """How routes fare against labels."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    RIGHT_FIELD_NUMBER: _builtins.int
+    MISSED_FIELD_NUMBER: _builtins.int
+    FALSE_ALARMS_FIELD_NUMBER: _builtins.int
+    REVIEWS_FIELD_NUMBER: _builtins.int
+    version: _builtins.str
+    """Empty for the routes that were given."""
+    right: _builtins.int
+    missed: _builtins.int
+    """Illicit and cleared."""
+    false_alarms: _builtins.int
+    """Licit and flagged."""
+    reviews: _builtins.int
+    def __init__(
+        self,
+        *,
+        version: _builtins.str = ...,
+        right: _builtins.int = ...,
+        missed: _builtins.int = ...,
+        false_alarms: _builtins.int = ...,
+        reviews: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["false_alarms", b"false_alarms", "missed", b"missed", "reviews", b"reviews", "right", b"right", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Marks: _TypeAlias = Marks  # noqa: Y015
+
+@_typing.final
+class CompareOnLabelsResponse(_message.Message):
+    """Over the latest 10,000 decisions that have a late label."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AS_DECIDED_FIELD_NUMBER: _builtins.int
+    LIVE_FIELD_NUMBER: _builtins.int
+    SHADOW_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def as_decided(self) -> Global___Marks:
+        """With the lists and rules of their time."""
+
+    @_builtins.property
+    def live(self) -> Global___Marks:
+        """Each version alone, on the stored inputs. Unset for graph models."""
+
+    @_builtins.property
+    def shadow(self) -> Global___Marks: ...
+    def __init__(
+        self,
+        *,
+        as_decided: Global___Marks | None = ...,
+        live: Global___Marks | None = ...,
+        shadow: Global___Marks | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["as_decided", b"as_decided", "live", b"live", "shadow", b"shadow"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_decided", b"as_decided", "live", b"live", "shadow", b"shadow"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompareOnLabelsResponse: _TypeAlias = CompareOnLabelsResponse  # noqa: Y015

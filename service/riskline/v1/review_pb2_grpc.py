@@ -34,6 +34,7 @@ class ReviewServiceStub:
     reviewer    names the caller where the service has no API keys. A key's name replaces it.
     note        is for the audit trail, up to 4,096 bytes.
     lease_id    refuses the call unless that lease, from ClaimCase, still holds.
+    revision    refuses the call unless the case is still at the revision that its author saw.
     A change that the case's state or lease forbids fails with FAILED_PRECONDITION and the reason.
     """
 
@@ -57,6 +58,16 @@ class ReviewServiceStub:
                 '/riskline.v1.ReviewService/ExportCase',
                 request_serializer=riskline_dot_v1_dot_review__pb2.ExportCaseRequest.SerializeToString,
                 response_deserializer=riskline_dot_v1_dot_review__pb2.ExportCaseResponse.FromString,
+                _registered_method=True)
+        self.ExportSubject = channel.unary_unary(
+                '/riskline.v1.ReviewService/ExportSubject',
+                request_serializer=riskline_dot_v1_dot_review__pb2.ExportSubjectRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_review__pb2.ExportSubjectResponse.FromString,
+                _registered_method=True)
+        self.OpenCase = channel.unary_unary(
+                '/riskline.v1.ReviewService/OpenCase',
+                request_serializer=riskline_dot_v1_dot_review__pb2.OpenCaseRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_review__pb2.OpenCaseResponse.FromString,
                 _registered_method=True)
         self.ClaimCase = channel.unary_unary(
                 '/riskline.v1.ReviewService/ClaimCase',
@@ -98,6 +109,11 @@ class ReviewServiceStub:
                 request_serializer=riskline_dot_v1_dot_review__pb2.ReopenCaseRequest.SerializeToString,
                 response_deserializer=riskline_dot_v1_dot_review__pb2.ReopenCaseResponse.FromString,
                 _registered_method=True)
+        self.UpholdVerdict = channel.unary_unary(
+                '/riskline.v1.ReviewService/UpholdVerdict',
+                request_serializer=riskline_dot_v1_dot_review__pb2.UpholdVerdictRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_review__pb2.UpholdVerdictResponse.FromString,
+                _registered_method=True)
         self.WatchEvents = channel.unary_stream(
                 '/riskline.v1.ReviewService/WatchEvents',
                 request_serializer=riskline_dot_v1_dot_review__pb2.WatchEventsRequest.SerializeToString,
@@ -113,6 +129,16 @@ class ReviewServiceStub:
                 request_serializer=riskline_dot_v1_dot_review__pb2.ListLabelsRequest.SerializeToString,
                 response_deserializer=riskline_dot_v1_dot_review__pb2.ListLabelsResponse.FromString,
                 _registered_method=True)
+        self.ImportLabels = channel.unary_unary(
+                '/riskline.v1.ReviewService/ImportLabels',
+                request_serializer=riskline_dot_v1_dot_review__pb2.ImportLabelsRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_review__pb2.ImportLabelsResponse.FromString,
+                _registered_method=True)
+        self.CompareOnLabels = channel.unary_unary(
+                '/riskline.v1.ReviewService/CompareOnLabels',
+                request_serializer=riskline_dot_v1_dot_review__pb2.CompareOnLabelsRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_review__pb2.CompareOnLabelsResponse.FromString,
+                _registered_method=True)
 
 
 class ReviewServiceServicer:
@@ -124,6 +150,7 @@ class ReviewServiceServicer:
     reviewer    names the caller where the service has no API keys. A key's name replaces it.
     note        is for the audit trail, up to 4,096 bytes.
     lease_id    refuses the call unless that lease, from ClaimCase, still holds.
+    revision    refuses the call unless the case is still at the revision that its author saw.
     A change that the case's state or lease forbids fails with FAILED_PRECONDITION and the reason.
     """
 
@@ -143,6 +170,20 @@ class ReviewServiceServicer:
 
     def ExportCase(self, request, context):
         """Returns a case's whole evidence as one file.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportSubject(self, request, context):
+        """Returns the evidence on a customer or address as one file.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OpenCase(self, request, context):
+        """Opens a case on any decision, or returns the one that it has.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -195,7 +236,15 @@ class ReviewServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ReopenCase(self, request, context):
-        """Withdraws a verdict, final or not, and queues the case again.
+        """Withdraws a verdict, final or not, and queues the case again. Under four-eyes a final verdict
+        takes this call from two people, the first with a note.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpholdVerdict(self, request, context):
+        """Declines a proposal to reopen.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -222,6 +271,20 @@ class ReviewServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ImportLabels(self, request, context):
+        """Labels past decisions, such as from chargebacks. It changes no verdict or outcome.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CompareOnLabels(self, request, context):
+        """Says how the routes given, the live version and the shadow fare on the late labels.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ReviewServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -239,6 +302,16 @@ def add_ReviewServiceServicer_to_server(servicer, server):
                     servicer.ExportCase,
                     request_deserializer=riskline_dot_v1_dot_review__pb2.ExportCaseRequest.FromString,
                     response_serializer=riskline_dot_v1_dot_review__pb2.ExportCaseResponse.SerializeToString,
+            ),
+            'ExportSubject': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExportSubject,
+                    request_deserializer=riskline_dot_v1_dot_review__pb2.ExportSubjectRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_review__pb2.ExportSubjectResponse.SerializeToString,
+            ),
+            'OpenCase': grpc.unary_unary_rpc_method_handler(
+                    servicer.OpenCase,
+                    request_deserializer=riskline_dot_v1_dot_review__pb2.OpenCaseRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_review__pb2.OpenCaseResponse.SerializeToString,
             ),
             'ClaimCase': grpc.unary_unary_rpc_method_handler(
                     servicer.ClaimCase,
@@ -280,6 +353,11 @@ def add_ReviewServiceServicer_to_server(servicer, server):
                     request_deserializer=riskline_dot_v1_dot_review__pb2.ReopenCaseRequest.FromString,
                     response_serializer=riskline_dot_v1_dot_review__pb2.ReopenCaseResponse.SerializeToString,
             ),
+            'UpholdVerdict': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpholdVerdict,
+                    request_deserializer=riskline_dot_v1_dot_review__pb2.UpholdVerdictRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_review__pb2.UpholdVerdictResponse.SerializeToString,
+            ),
             'WatchEvents': grpc.unary_stream_rpc_method_handler(
                     servicer.WatchEvents,
                     request_deserializer=riskline_dot_v1_dot_review__pb2.WatchEventsRequest.FromString,
@@ -294,6 +372,16 @@ def add_ReviewServiceServicer_to_server(servicer, server):
                     servicer.ListLabels,
                     request_deserializer=riskline_dot_v1_dot_review__pb2.ListLabelsRequest.FromString,
                     response_serializer=riskline_dot_v1_dot_review__pb2.ListLabelsResponse.SerializeToString,
+            ),
+            'ImportLabels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ImportLabels,
+                    request_deserializer=riskline_dot_v1_dot_review__pb2.ImportLabelsRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_review__pb2.ImportLabelsResponse.SerializeToString,
+            ),
+            'CompareOnLabels': grpc.unary_unary_rpc_method_handler(
+                    servicer.CompareOnLabels,
+                    request_deserializer=riskline_dot_v1_dot_review__pb2.CompareOnLabelsRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_review__pb2.CompareOnLabelsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -312,6 +400,7 @@ class ReviewService:
     reviewer    names the caller where the service has no API keys. A key's name replaces it.
     note        is for the audit trail, up to 4,096 bytes.
     lease_id    refuses the call unless that lease, from ClaimCase, still holds.
+    revision    refuses the call unless the case is still at the revision that its author saw.
     A change that the case's state or lease forbids fails with FAILED_PRECONDITION and the reason.
     """
 
@@ -386,6 +475,60 @@ class ReviewService:
             '/riskline.v1.ReviewService/ExportCase',
             riskline_dot_v1_dot_review__pb2.ExportCaseRequest.SerializeToString,
             riskline_dot_v1_dot_review__pb2.ExportCaseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportSubject(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.ReviewService/ExportSubject',
+            riskline_dot_v1_dot_review__pb2.ExportSubjectRequest.SerializeToString,
+            riskline_dot_v1_dot_review__pb2.ExportSubjectResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OpenCase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.ReviewService/OpenCase',
+            riskline_dot_v1_dot_review__pb2.OpenCaseRequest.SerializeToString,
+            riskline_dot_v1_dot_review__pb2.OpenCaseResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -613,6 +756,33 @@ class ReviewService:
             _registered_method=True)
 
     @staticmethod
+    def UpholdVerdict(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.ReviewService/UpholdVerdict',
+            riskline_dot_v1_dot_review__pb2.UpholdVerdictRequest.SerializeToString,
+            riskline_dot_v1_dot_review__pb2.UpholdVerdictResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def WatchEvents(request,
             target,
             options=(),
@@ -683,6 +853,60 @@ class ReviewService:
             '/riskline.v1.ReviewService/ListLabels',
             riskline_dot_v1_dot_review__pb2.ListLabelsRequest.SerializeToString,
             riskline_dot_v1_dot_review__pb2.ListLabelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImportLabels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.ReviewService/ImportLabels',
+            riskline_dot_v1_dot_review__pb2.ImportLabelsRequest.SerializeToString,
+            riskline_dot_v1_dot_review__pb2.ImportLabelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CompareOnLabels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.ReviewService/CompareOnLabels',
+            riskline_dot_v1_dot_review__pb2.CompareOnLabelsRequest.SerializeToString,
+            riskline_dot_v1_dot_review__pb2.CompareOnLabelsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,6 +35,7 @@ class ReviewServiceStub:
       reviewer    names the caller where the service has no API keys. A key's name replaces it.
       note        is for the audit trail, up to 4,096 bytes.
       lease_id    refuses the call unless that lease, from ClaimCase, still holds.
+      revision    refuses the call unless the case is still at the revision that its author saw.
     A change that the case's state or lease forbids fails with FAILED_PRECONDITION and the reason.
     """
 
@@ -48,6 +49,10 @@ class ReviewServiceStub:
     """Returns a case with its inputs and history."""
     ExportCase: _grpc.UnaryUnaryMultiCallable[_review_pb2.ExportCaseRequest, _review_pb2.ExportCaseResponse]
     """Returns a case's whole evidence as one file."""
+    ExportSubject: _grpc.UnaryUnaryMultiCallable[_review_pb2.ExportSubjectRequest, _review_pb2.ExportSubjectResponse]
+    """Returns the evidence on a customer or address as one file."""
+    OpenCase: _grpc.UnaryUnaryMultiCallable[_review_pb2.OpenCaseRequest, _review_pb2.OpenCaseResponse]
+    """Opens a case on any decision, or returns the one that it has."""
     ClaimCase: _grpc.UnaryUnaryMultiCallable[_review_pb2.ClaimCaseRequest, _review_pb2.ClaimCaseResponse]
     """Takes a lease on a case, or on the next one that nobody holds."""
     RenewLease: _grpc.UnaryUnaryMultiCallable[_review_pb2.RenewLeaseRequest, _review_pb2.RenewLeaseResponse]
@@ -60,13 +65,21 @@ class ReviewServiceStub:
     ApproveCase: _grpc.UnaryUnaryMultiCallable[_review_pb2.ApproveCaseRequest, _review_pb2.ApproveCaseResponse]
     """Makes another person's verdict final."""
     ReopenCase: _grpc.UnaryUnaryMultiCallable[_review_pb2.ReopenCaseRequest, _review_pb2.ReopenCaseResponse]
-    """Withdraws a verdict, final or not, and queues the case again."""
+    """Withdraws a verdict, final or not, and queues the case again. Under four-eyes a final verdict
+    takes this call from two people, the first with a note.
+    """
+    UpholdVerdict: _grpc.UnaryUnaryMultiCallable[_review_pb2.UpholdVerdictRequest, _review_pb2.UpholdVerdictResponse]
+    """Declines a proposal to reopen."""
     WatchEvents: _grpc.UnaryStreamMultiCallable[_review_pb2.WatchEventsRequest, _review_pb2.WatchEventsResponse]
     """Streams the audit trail in commit order, from a cursor, and then as it grows."""
     GetOverview: _grpc.UnaryUnaryMultiCallable[_review_pb2.GetOverviewRequest, _review_pb2.GetOverviewResponse]
     """Returns the backlog, analysts' agreement with the model, and the audited error rate."""
     ListLabels: _grpc.UnaryUnaryMultiCallable[_review_pb2.ListLabelsRequest, _review_pb2.ListLabelsResponse]
     """Lists final licit and illicit verdicts with the inputs that were judged, oldest case first."""
+    ImportLabels: _grpc.UnaryUnaryMultiCallable[_review_pb2.ImportLabelsRequest, _review_pb2.ImportLabelsResponse]
+    """Labels past decisions, such as from chargebacks. It changes no verdict or outcome."""
+    CompareOnLabels: _grpc.UnaryUnaryMultiCallable[_review_pb2.CompareOnLabelsRequest, _review_pb2.CompareOnLabelsResponse]
+    """Says how the routes given, the live version and the shadow fare on the late labels."""
 
 @_typing.type_check_only
 class ReviewServiceAsyncStub(ReviewServiceStub):
@@ -78,6 +91,7 @@ class ReviewServiceAsyncStub(ReviewServiceStub):
       reviewer    names the caller where the service has no API keys. A key's name replaces it.
       note        is for the audit trail, up to 4,096 bytes.
       lease_id    refuses the call unless that lease, from ClaimCase, still holds.
+      revision    refuses the call unless the case is still at the revision that its author saw.
     A change that the case's state or lease forbids fails with FAILED_PRECONDITION and the reason.
     """
 
@@ -88,6 +102,10 @@ class ReviewServiceAsyncStub(ReviewServiceStub):
     """Returns a case with its inputs and history."""
     ExportCase: _aio.UnaryUnaryMultiCallable[_review_pb2.ExportCaseRequest, _review_pb2.ExportCaseResponse]  # type: ignore[assignment]
     """Returns a case's whole evidence as one file."""
+    ExportSubject: _aio.UnaryUnaryMultiCallable[_review_pb2.ExportSubjectRequest, _review_pb2.ExportSubjectResponse]  # type: ignore[assignment]
+    """Returns the evidence on a customer or address as one file."""
+    OpenCase: _aio.UnaryUnaryMultiCallable[_review_pb2.OpenCaseRequest, _review_pb2.OpenCaseResponse]  # type: ignore[assignment]
+    """Opens a case on any decision, or returns the one that it has."""
     ClaimCase: _aio.UnaryUnaryMultiCallable[_review_pb2.ClaimCaseRequest, _review_pb2.ClaimCaseResponse]  # type: ignore[assignment]
     """Takes a lease on a case, or on the next one that nobody holds."""
     RenewLease: _aio.UnaryUnaryMultiCallable[_review_pb2.RenewLeaseRequest, _review_pb2.RenewLeaseResponse]  # type: ignore[assignment]
@@ -100,13 +118,21 @@ class ReviewServiceAsyncStub(ReviewServiceStub):
     ApproveCase: _aio.UnaryUnaryMultiCallable[_review_pb2.ApproveCaseRequest, _review_pb2.ApproveCaseResponse]  # type: ignore[assignment]
     """Makes another person's verdict final."""
     ReopenCase: _aio.UnaryUnaryMultiCallable[_review_pb2.ReopenCaseRequest, _review_pb2.ReopenCaseResponse]  # type: ignore[assignment]
-    """Withdraws a verdict, final or not, and queues the case again."""
+    """Withdraws a verdict, final or not, and queues the case again. Under four-eyes a final verdict
+    takes this call from two people, the first with a note.
+    """
+    UpholdVerdict: _aio.UnaryUnaryMultiCallable[_review_pb2.UpholdVerdictRequest, _review_pb2.UpholdVerdictResponse]  # type: ignore[assignment]
+    """Declines a proposal to reopen."""
     WatchEvents: _aio.UnaryStreamMultiCallable[_review_pb2.WatchEventsRequest, _review_pb2.WatchEventsResponse]  # type: ignore[assignment]
     """Streams the audit trail in commit order, from a cursor, and then as it grows."""
     GetOverview: _aio.UnaryUnaryMultiCallable[_review_pb2.GetOverviewRequest, _review_pb2.GetOverviewResponse]  # type: ignore[assignment]
     """Returns the backlog, analysts' agreement with the model, and the audited error rate."""
     ListLabels: _aio.UnaryUnaryMultiCallable[_review_pb2.ListLabelsRequest, _review_pb2.ListLabelsResponse]  # type: ignore[assignment]
     """Lists final licit and illicit verdicts with the inputs that were judged, oldest case first."""
+    ImportLabels: _aio.UnaryUnaryMultiCallable[_review_pb2.ImportLabelsRequest, _review_pb2.ImportLabelsResponse]  # type: ignore[assignment]
+    """Labels past decisions, such as from chargebacks. It changes no verdict or outcome."""
+    CompareOnLabels: _aio.UnaryUnaryMultiCallable[_review_pb2.CompareOnLabelsRequest, _review_pb2.CompareOnLabelsResponse]  # type: ignore[assignment]
+    """Says how the routes given, the live version and the shadow fare on the late labels."""
 
 class ReviewServiceServicer(metaclass=_abc_1.ABCMeta):
     """The queue of decisions that wait for a person.
@@ -117,6 +143,7 @@ class ReviewServiceServicer(metaclass=_abc_1.ABCMeta):
       reviewer    names the caller where the service has no API keys. A key's name replaces it.
       note        is for the audit trail, up to 4,096 bytes.
       lease_id    refuses the call unless that lease, from ClaimCase, still holds.
+      revision    refuses the call unless the case is still at the revision that its author saw.
     A change that the case's state or lease forbids fails with FAILED_PRECONDITION and the reason.
     """
 
@@ -143,6 +170,22 @@ class ReviewServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_review_pb2.ExportCaseResponse, _abc.Awaitable[_review_pb2.ExportCaseResponse]]:
         """Returns a case's whole evidence as one file."""
+
+    @_abc_1.abstractmethod
+    def ExportSubject(
+        self,
+        request: _review_pb2.ExportSubjectRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_review_pb2.ExportSubjectResponse, _abc.Awaitable[_review_pb2.ExportSubjectResponse]]:
+        """Returns the evidence on a customer or address as one file."""
+
+    @_abc_1.abstractmethod
+    def OpenCase(
+        self,
+        request: _review_pb2.OpenCaseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_review_pb2.OpenCaseResponse, _abc.Awaitable[_review_pb2.OpenCaseResponse]]:
+        """Opens a case on any decision, or returns the one that it has."""
 
     @_abc_1.abstractmethod
     def ClaimCase(
@@ -203,7 +246,17 @@ class ReviewServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _review_pb2.ReopenCaseRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_review_pb2.ReopenCaseResponse, _abc.Awaitable[_review_pb2.ReopenCaseResponse]]:
-        """Withdraws a verdict, final or not, and queues the case again."""
+        """Withdraws a verdict, final or not, and queues the case again. Under four-eyes a final verdict
+        takes this call from two people, the first with a note.
+        """
+
+    @_abc_1.abstractmethod
+    def UpholdVerdict(
+        self,
+        request: _review_pb2.UpholdVerdictRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_review_pb2.UpholdVerdictResponse, _abc.Awaitable[_review_pb2.UpholdVerdictResponse]]:
+        """Declines a proposal to reopen."""
 
     @_abc_1.abstractmethod
     def WatchEvents(
@@ -228,5 +281,21 @@ class ReviewServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_review_pb2.ListLabelsResponse, _abc.Awaitable[_review_pb2.ListLabelsResponse]]:
         """Lists final licit and illicit verdicts with the inputs that were judged, oldest case first."""
+
+    @_abc_1.abstractmethod
+    def ImportLabels(
+        self,
+        request: _review_pb2.ImportLabelsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_review_pb2.ImportLabelsResponse, _abc.Awaitable[_review_pb2.ImportLabelsResponse]]:
+        """Labels past decisions, such as from chargebacks. It changes no verdict or outcome."""
+
+    @_abc_1.abstractmethod
+    def CompareOnLabels(
+        self,
+        request: _review_pb2.CompareOnLabelsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_review_pb2.CompareOnLabelsResponse, _abc.Awaitable[_review_pb2.CompareOnLabelsResponse]]:
+        """Says how the routes given, the live version and the shadow fare on the late labels."""
 
 def add_ReviewServiceServicer_to_server(servicer: ReviewServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

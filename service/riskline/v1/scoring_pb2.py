@@ -23,44 +23,45 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from riskline.v1 import case_pb2 as riskline_dot_v1_dot_case__pb2
 from riskline.v1 import decision_pb2 as riskline_dot_v1_dot_decision__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19riskline/v1/scoring.proto\x12\x0briskline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ariskline/v1/decision.proto\"\x85\x01\n\x0cScoreRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12.\n\x0ctransactions\x18\x03 \x03(\x0b\x32\x18.riskline.v1.Transaction\x12\x11\n\tschema_id\x18\x04 \x01(\t\x12\x0f\n\x07\x65xplain\x18\x05 \x01(\x08\"9\n\rScoreResponse\x12(\n\tdecisions\x18\x01 \x03(\x0b\x32\x15.riskline.v1.Decision\"\x8b\x01\n\x12ScoreStreamRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12.\n\x0ctransactions\x18\x03 \x03(\x0b\x32\x18.riskline.v1.Transaction\x12\x11\n\tschema_id\x18\x04 \x01(\t\x12\x0f\n\x07\x65xplain\x18\x05 \x01(\x08\"x\n\x13ScoreStreamResponse\x12(\n\tdecisions\x18\x01 \x03(\x0b\x32\x15.riskline.v1.Decision\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06status\x18\x03 \x01(\x0b\x32\x13.riskline.v1.Status\"\'\n\x06Status\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\",\n\x04\x45\x64ge\x12\x11\n\tsource_id\x18\x01 \x01(\t\x12\x11\n\ttarget_id\x18\x02 \x01(\t\"\xa5\x01\n\x11ScoreGraphRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\'\n\x05nodes\x18\x03 \x03(\x0b\x32\x18.riskline.v1.Transaction\x12\x11\n\tschema_id\x18\x04 \x01(\t\x12\x0f\n\x07\x65xplain\x18\x05 \x01(\x08\x12 \n\x05\x65\x64ges\x18\x06 \x03(\x0b\x32\x11.riskline.v1.Edge\">\n\x12ScoreGraphResponse\x12(\n\tdecisions\x18\x01 \x03(\x0b\x32\x15.riskline.v1.Decision\" \n\x12GetDecisionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"m\n\x13GetDecisionResponse\x12\'\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x15.riskline.v1.Decision\x12-\n\x0btransaction\x18\x02 \x01(\x0b\x32\x18.riskline.v1.Transaction\"\xf9\x01\n\x14ListDecisionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x16\n\x0etransaction_id\x18\x04 \x01(\t\x12\x12\n\nsubject_id\x18\x05 \x01(\t\x12!\n\x05route\x18\x06 \x01(\x0e\x32\x12.riskline.v1.Route\x12.\n\nstart_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"Z\n\x15ListDecisionsResponse\x12(\n\tdecisions\x18\x01 \x03(\x0b\x32\x15.riskline.v1.Decision\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"#\n\x15ReplayDecisionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"y\n\x16ReplayDecisionResponse\x12\x0f\n\x07matches\x18\x01 \x01(\x08\x12%\n\x06stored\x18\x02 \x01(\x0b\x32\x15.riskline.v1.Decision\x12\'\n\x08replayed\x18\x03 \x01(\x0b\x32\x15.riskline.v1.Decision2\xfa\x03\n\x0eScoringService\x12>\n\x05Score\x12\x19.riskline.v1.ScoreRequest\x1a\x1a.riskline.v1.ScoreResponse\x12T\n\x0bScoreStream\x12\x1f.riskline.v1.ScoreStreamRequest\x1a .riskline.v1.ScoreStreamResponse(\x01\x30\x01\x12M\n\nScoreGraph\x12\x1e.riskline.v1.ScoreGraphRequest\x1a\x1f.riskline.v1.ScoreGraphResponse\x12P\n\x0bGetDecision\x12\x1f.riskline.v1.GetDecisionRequest\x1a .riskline.v1.GetDecisionResponse\x12V\n\rListDecisions\x12!.riskline.v1.ListDecisionsRequest\x1a\".riskline.v1.ListDecisionsResponse\x12Y\n\x0eReplayDecision\x12\".riskline.v1.ReplayDecisionRequest\x1a#.riskline.v1.ReplayDecisionResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19riskline/v1/scoring.proto\x12\x0briskline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16riskline/v1/case.proto\x1a\x1ariskline/v1/decision.proto\"\x85\x01\n\x0cScoreRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12.\n\x0ctransactions\x18\x03 \x03(\x0b\x32\x18.riskline.v1.Transaction\x12\x11\n\tschema_id\x18\x04 \x01(\t\x12\x0f\n\x07\x65xplain\x18\x05 \x01(\x08\"9\n\rScoreResponse\x12(\n\tdecisions\x18\x01 \x03(\x0b\x32\x15.riskline.v1.Decision\"\x8b\x01\n\x12ScoreStreamRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12.\n\x0ctransactions\x18\x03 \x03(\x0b\x32\x18.riskline.v1.Transaction\x12\x11\n\tschema_id\x18\x04 \x01(\t\x12\x0f\n\x07\x65xplain\x18\x05 \x01(\x08\"x\n\x13ScoreStreamResponse\x12(\n\tdecisions\x18\x01 \x03(\x0b\x32\x15.riskline.v1.Decision\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06status\x18\x03 \x01(\x0b\x32\x13.riskline.v1.Status\"\'\n\x06Status\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\",\n\x04\x45\x64ge\x12\x11\n\tsource_id\x18\x01 \x01(\t\x12\x11\n\ttarget_id\x18\x02 \x01(\t\"\xa5\x01\n\x11ScoreGraphRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\'\n\x05nodes\x18\x03 \x03(\x0b\x32\x18.riskline.v1.Transaction\x12\x11\n\tschema_id\x18\x04 \x01(\t\x12\x0f\n\x07\x65xplain\x18\x05 \x01(\x08\x12 \n\x05\x65\x64ges\x18\x06 \x03(\x0b\x32\x11.riskline.v1.Edge\">\n\x12ScoreGraphResponse\x12(\n\tdecisions\x18\x01 \x03(\x0b\x32\x15.riskline.v1.Decision\" \n\x12GetDecisionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\xed\x01\n\x13GetDecisionResponse\x12\'\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x15.riskline.v1.Decision\x12-\n\x0btransaction\x18\x02 \x01(\x0b\x32\x18.riskline.v1.Transaction\x12%\n\x07outcome\x18\x03 \x01(\x0e\x32\x14.riskline.v1.Outcome\x12%\n\x07verdict\x18\x04 \x01(\x0e\x32\x14.riskline.v1.Verdict\x12\x30\n\x0cresolve_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xf9\x01\n\x14ListDecisionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x16\n\x0etransaction_id\x18\x04 \x01(\t\x12\x12\n\nsubject_id\x18\x05 \x01(\t\x12!\n\x05route\x18\x06 \x01(\x0e\x32\x12.riskline.v1.Route\x12.\n\nstart_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"Z\n\x15ListDecisionsResponse\x12(\n\tdecisions\x18\x01 \x03(\x0b\x32\x15.riskline.v1.Decision\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"#\n\x15ReplayDecisionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"y\n\x16ReplayDecisionResponse\x12\x0f\n\x07matches\x18\x01 \x01(\x08\x12%\n\x06stored\x18\x02 \x01(\x0b\x32\x15.riskline.v1.Decision\x12\'\n\x08replayed\x18\x03 \x01(\x0b\x32\x15.riskline.v1.Decision2\xfa\x03\n\x0eScoringService\x12>\n\x05Score\x12\x19.riskline.v1.ScoreRequest\x1a\x1a.riskline.v1.ScoreResponse\x12T\n\x0bScoreStream\x12\x1f.riskline.v1.ScoreStreamRequest\x1a .riskline.v1.ScoreStreamResponse(\x01\x30\x01\x12M\n\nScoreGraph\x12\x1e.riskline.v1.ScoreGraphRequest\x1a\x1f.riskline.v1.ScoreGraphResponse\x12P\n\x0bGetDecision\x12\x1f.riskline.v1.GetDecisionRequest\x1a .riskline.v1.GetDecisionResponse\x12V\n\rListDecisions\x12!.riskline.v1.ListDecisionsRequest\x1a\".riskline.v1.ListDecisionsResponse\x12Y\n\x0eReplayDecision\x12\".riskline.v1.ReplayDecisionRequest\x1a#.riskline.v1.ReplayDecisionResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'riskline.v1.scoring_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SCOREREQUEST']._serialized_start=104
-  _globals['_SCOREREQUEST']._serialized_end=237
-  _globals['_SCORERESPONSE']._serialized_start=239
-  _globals['_SCORERESPONSE']._serialized_end=296
-  _globals['_SCORESTREAMREQUEST']._serialized_start=299
-  _globals['_SCORESTREAMREQUEST']._serialized_end=438
-  _globals['_SCORESTREAMRESPONSE']._serialized_start=440
-  _globals['_SCORESTREAMRESPONSE']._serialized_end=560
-  _globals['_STATUS']._serialized_start=562
-  _globals['_STATUS']._serialized_end=601
-  _globals['_EDGE']._serialized_start=603
-  _globals['_EDGE']._serialized_end=647
-  _globals['_SCOREGRAPHREQUEST']._serialized_start=650
-  _globals['_SCOREGRAPHREQUEST']._serialized_end=815
-  _globals['_SCOREGRAPHRESPONSE']._serialized_start=817
-  _globals['_SCOREGRAPHRESPONSE']._serialized_end=879
-  _globals['_GETDECISIONREQUEST']._serialized_start=881
-  _globals['_GETDECISIONREQUEST']._serialized_end=913
-  _globals['_GETDECISIONRESPONSE']._serialized_start=915
-  _globals['_GETDECISIONRESPONSE']._serialized_end=1024
-  _globals['_LISTDECISIONSREQUEST']._serialized_start=1027
-  _globals['_LISTDECISIONSREQUEST']._serialized_end=1276
-  _globals['_LISTDECISIONSRESPONSE']._serialized_start=1278
-  _globals['_LISTDECISIONSRESPONSE']._serialized_end=1368
-  _globals['_REPLAYDECISIONREQUEST']._serialized_start=1370
-  _globals['_REPLAYDECISIONREQUEST']._serialized_end=1405
-  _globals['_REPLAYDECISIONRESPONSE']._serialized_start=1407
-  _globals['_REPLAYDECISIONRESPONSE']._serialized_end=1528
-  _globals['_SCORINGSERVICE']._serialized_start=1531
-  _globals['_SCORINGSERVICE']._serialized_end=2037
+  _globals['_SCOREREQUEST']._serialized_start=128
+  _globals['_SCOREREQUEST']._serialized_end=261
+  _globals['_SCORERESPONSE']._serialized_start=263
+  _globals['_SCORERESPONSE']._serialized_end=320
+  _globals['_SCORESTREAMREQUEST']._serialized_start=323
+  _globals['_SCORESTREAMREQUEST']._serialized_end=462
+  _globals['_SCORESTREAMRESPONSE']._serialized_start=464
+  _globals['_SCORESTREAMRESPONSE']._serialized_end=584
+  _globals['_STATUS']._serialized_start=586
+  _globals['_STATUS']._serialized_end=625
+  _globals['_EDGE']._serialized_start=627
+  _globals['_EDGE']._serialized_end=671
+  _globals['_SCOREGRAPHREQUEST']._serialized_start=674
+  _globals['_SCOREGRAPHREQUEST']._serialized_end=839
+  _globals['_SCOREGRAPHRESPONSE']._serialized_start=841
+  _globals['_SCOREGRAPHRESPONSE']._serialized_end=903
+  _globals['_GETDECISIONREQUEST']._serialized_start=905
+  _globals['_GETDECISIONREQUEST']._serialized_end=937
+  _globals['_GETDECISIONRESPONSE']._serialized_start=940
+  _globals['_GETDECISIONRESPONSE']._serialized_end=1177
+  _globals['_LISTDECISIONSREQUEST']._serialized_start=1180
+  _globals['_LISTDECISIONSREQUEST']._serialized_end=1429
+  _globals['_LISTDECISIONSRESPONSE']._serialized_start=1431
+  _globals['_LISTDECISIONSRESPONSE']._serialized_end=1521
+  _globals['_REPLAYDECISIONREQUEST']._serialized_start=1523
+  _globals['_REPLAYDECISIONREQUEST']._serialized_end=1558
+  _globals['_REPLAYDECISIONRESPONSE']._serialized_start=1560
+  _globals['_REPLAYDECISIONRESPONSE']._serialized_end=1681
+  _globals['_SCORINGSERVICE']._serialized_start=1684
+  _globals['_SCORINGSERVICE']._serialized_end=2190
 # @@protoc_insertion_point(module_scope)

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from riskline.v1 import case_pb2 as _case_pb2
 from riskline.v1 import decision_pb2 as _decision_pb2
 import builtins as _builtins
 import sys
@@ -281,21 +282,32 @@ class GetDecisionResponse(_message.Message):
 
     DECISION_FIELD_NUMBER: _builtins.int
     TRANSACTION_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    RESOLVE_TIME_FIELD_NUMBER: _builtins.int
+    outcome: _case_pb2.Outcome.ValueType
+    verdict: _case_pb2.Verdict.ValueType
+    """The final verdict behind the outcome, and its time. Unset where the route alone gives it."""
     @_builtins.property
     def decision(self) -> _decision_pb2.Decision: ...
     @_builtins.property
     def transaction(self) -> _decision_pb2.Transaction:
         """Features are by name, at the float32 precision that was scored."""
 
+    @_builtins.property
+    def resolve_time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
         decision: _decision_pb2.Decision | None = ...,
         transaction: _decision_pb2.Transaction | None = ...,
+        outcome: _case_pb2.Outcome.ValueType = ...,
+        verdict: _case_pb2.Verdict.ValueType = ...,
+        resolve_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "transaction", b"transaction"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "resolve_time", b"resolve_time", "transaction", b"transaction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "transaction", b"transaction"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "outcome", b"outcome", "resolve_time", b"resolve_time", "transaction", b"transaction", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -40,7 +40,7 @@ class ScoringServiceStub:
     ScoreGraph: _grpc.UnaryUnaryMultiCallable[_scoring_pb2.ScoreGraphRequest, _scoring_pb2.ScoreGraphResponse]
     """Scores every node of a graph in one sweep, all or none. Needs a graph model."""
     GetDecision: _grpc.UnaryUnaryMultiCallable[_scoring_pb2.GetDecisionRequest, _scoring_pb2.GetDecisionResponse]
-    """Returns a decision with the inputs that were scored."""
+    """Returns a decision with the inputs that were scored, and its outcome as it stands."""
     ListDecisions: _grpc.UnaryUnaryMultiCallable[_scoring_pb2.ListDecisionsRequest, _scoring_pb2.ListDecisionsResponse]
     """Lists decisions, newest first."""
     ReplayDecision: _grpc.UnaryUnaryMultiCallable[_scoring_pb2.ReplayDecisionRequest, _scoring_pb2.ReplayDecisionResponse]
@@ -58,7 +58,7 @@ class ScoringServiceAsyncStub(ScoringServiceStub):
     ScoreGraph: _aio.UnaryUnaryMultiCallable[_scoring_pb2.ScoreGraphRequest, _scoring_pb2.ScoreGraphResponse]  # type: ignore[assignment]
     """Scores every node of a graph in one sweep, all or none. Needs a graph model."""
     GetDecision: _aio.UnaryUnaryMultiCallable[_scoring_pb2.GetDecisionRequest, _scoring_pb2.GetDecisionResponse]  # type: ignore[assignment]
-    """Returns a decision with the inputs that were scored."""
+    """Returns a decision with the inputs that were scored, and its outcome as it stands."""
     ListDecisions: _aio.UnaryUnaryMultiCallable[_scoring_pb2.ListDecisionsRequest, _scoring_pb2.ListDecisionsResponse]  # type: ignore[assignment]
     """Lists decisions, newest first."""
     ReplayDecision: _aio.UnaryUnaryMultiCallable[_scoring_pb2.ReplayDecisionRequest, _scoring_pb2.ReplayDecisionResponse]  # type: ignore[assignment]
@@ -97,7 +97,7 @@ class ScoringServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _scoring_pb2.GetDecisionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_scoring_pb2.GetDecisionResponse, _abc.Awaitable[_scoring_pb2.GetDecisionResponse]]:
-        """Returns a decision with the inputs that were scored."""
+        """Returns a decision with the inputs that were scored, and its outcome as it stands."""
 
     @_abc_1.abstractmethod
     def ListDecisions(

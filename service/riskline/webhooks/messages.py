@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from riskline.domain.cases import Event, EventKind, Verdict
+from riskline.domain.cases import Event, EventKind, outcome_of
 
 TYPES = {
     EventKind.FLAGGED: "decision.flagged",
@@ -20,7 +20,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 def body(event: Event) -> bytes:
     """Notes and reviewers' names stay in the service."""
-    data = {
+    data: dict[str, object] = {
         "model": event.model,
         "transactionId": event.transaction_id,
         "decisionId": event.decision_id,
@@ -28,7 +28,9 @@ def body(event: Event) -> bytes:
     }
     if event.kind is EventKind.CASE_RESOLVED:
         data["verdict"] = f"VERDICT_{event.verdict}"
-        data["outcome"] = "release" if event.verdict is Verdict.LICIT else "hold"
+        data["outcome"] = outcome_of(event.verdict).lower()
+        if others := [key for key in event.covered_ids if key != event.decision_id]:
+            data["otherDecisionIds"] = others
     moment = _EPOCH + timedelta(microseconds=event.create_time)
     return msgspec.json.encode({"type": TYPES[event.kind], "timestamp": moment, "data": data})
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from riskline.domain.cases import CaseState, Event, EventKind, Priority
+from riskline.domain.cases import REVISING, CaseState, Event, EventKind, Priority, severity
 from riskline.domain.errors import TamperedError
 from riskline.domain.transfers import folded
-from riskline.store.cases.tables import cases, late_cases
+from riskline.store.backends import bulk
+from riskline.store.cases.tables import cases, late_cases, late_labels
 from riskline.store.log import decisions, events, tables
 
 _CASES_AT_ONCE = 200
@@ -22,14 +23,23 @@ def check_cases(connection: sa.Connection) -> int:
     query, count, after = sa.select(cases).order_by(cases.c.id).limit(_CASES_AT_ONCE), 0, ""
     while rows := connection.execute(query.where(cases.c.id > after)).all():
         told: dict[str, dict[str, Any]] = defaultdict(dict)
+        # By case: its decisions, and whether each is one that `worst_id` has had to reckon with.
+        joined: dict[str, dict[str, bool]] = defaultdict(dict)
         own = sa.select(tables.events).where(_events.case_id.in_([row.id for row in rows]))
         for row in connection.execute(own.order_by(_events.id).execution_options(yield_per=1000)):
             told[row.case_id] |= _changes(events.from_row(row), told[row.case_id])
+            # Events from before the chain are from before revisions too.
+            counted = row.position is not None and row.kind in REVISING
+            told[row.case_id]["revision"] = told[row.case_id].get("revision", 1) + counted
+            if row.kind == EventKind.DECISION_ATTACHED:
+                joined[row.case_id][row.decision_id] = counted
         opening = decisions.load(connection, [row.decision_id for row in rows])
         for row in rows:
             _compare(row, told[row.id])
             if row.decision_id not in opening or opening[row.decision_id][0].case_id != row.id:
                 raise TamperedError(f"case {row.id} has lost its decision {row.decision_id}")
+            if not _has_its_worst(connection, row, joined[row.id]):
+                raise _differs(row, "worst_id")
         count, after = count + len(rows), rows[-1].id
 
     for kind, problem in _strays(connection):
@@ -45,7 +55,7 @@ def _changes(event: Event, case: dict[str, Any]) -> dict[str, Any]:
         case EventKind.CASE_OPENED:
             about = {"model": event.model, "transaction_id": folded(event.transaction_id)}
             opened = {"state": CaseState.OPEN, "decision_id": event.decision_id, "escalated": False}
-            return opened | about | _NO_VERDICT
+            return opened | {"reopener": None} | about | _NO_VERDICT
         case EventKind.CASE_ESCALATED:
             return {"escalated": True}
         case EventKind.VERDICT_PROPOSED:
@@ -54,8 +64,12 @@ def _changes(event: Event, case: dict[str, Any]) -> dict[str, Any]:
             approved = case.get("state") is CaseState.AWAITING_APPROVAL
             final = {"state": CaseState.RESOLVED, "resolve_time": event.create_time}
             return final | ({"approver": event.actor} if approved else verdict)
+        case EventKind.REOPENING_PROPOSED:
+            return {"reopener": event.actor}
+        case EventKind.VERDICT_UPHELD:
+            return {"reopener": None}
         case EventKind.CASE_REOPENED:
-            return {"state": CaseState.OPEN} | _NO_VERDICT
+            return {"state": CaseState.OPEN, "reopener": None} | _NO_VERDICT
     return {}
 
 
@@ -66,7 +80,24 @@ def _compare(row: sa.Row[Any], told: dict[str, Any]) -> None:
     stored["transaction_id"] = folded(str(row.transaction_id))
     for name, value in told.items():
         if (stored[name] or None) != (value or None):
-            raise TamperedError(f"case {row.id} does not match its events: its {name} was changed")
+            raise _differs(row, name)
+
+
+def _has_its_worst(connection: sa.Connection, row: sa.Row[Any], joined: dict[str, bool]) -> bool:
+    counted = [key for key, counts in joined.items() if counts]
+    if row.worst_id is None:
+        return not counted
+    found = {
+        key: severity(stored.decision)
+        for part in bulk.in_parts([row.worst_id, row.decision_id, *counted], 1000)
+        for key, stored in decisions.load(connection, part).items()
+    }
+    own = row.worst_id == row.decision_id or row.worst_id in joined
+    return own and found.get(row.worst_id) == max(found.values())
+
+
+def _differs(row: sa.Row[Any], name: str) -> TamperedError:
+    return TamperedError(f"case {row.id} does not match its events: its {name} was changed")
 
 
 def _strays(connection: sa.Connection) -> Iterable[tuple[str | None, str]]:
@@ -76,3 +107,9 @@ def _strays(connection: sa.Connection) -> Iterable[tuple[str | None, str]]:
     same = _events.case_id == late_cases.c.case_id, _events.decision_id == late_cases.c.decision_id
     forged = sa.select(sa.func.min(late_cases.c.decision_id)).where(~sa.exists().where(*same))
     yield connection.scalar(forged), "decision {} is linked to a case that it never joined"
+    told = sa.select(*_events[tuple(late_labels.c.keys())]).where(
+        _events.kind == str(EventKind.LABEL_ADDED)
+    )
+    for one, other in ((told, sa.select(late_labels)), (sa.select(late_labels), told)):
+        first = connection.scalar(one.except_(other).limit(1))
+        yield first, "the late label of decision {} does not match its event"

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from riskline.domain import ids
-from riskline.domain.cases import DAY, CaseState, Verdict
-from riskline.store.cases.queue import UNRESOLVED
+from riskline.domain.cases import DAY, CaseFilter, CaseState, Verdict
+from riskline.store.cases import filters
+from riskline.store.cases.filters import UNRESOLVED
 from riskline.store.cases.tables import cases
 
 
@@ -15,6 +16,11 @@ class Backlog(NamedTuple):
     awaiting_approval_cases: int = 0
     overdue_cases: int = 0
     oldest_open_time: int | None = None
+
+
+class Workload(NamedTuple):
+    held: int
+    verdicts: dict[Verdict, int]
 
 
 def backlog(connection: sa.Connection, now: int) -> dict[str, Backlog]:
@@ -30,10 +36,28 @@ def backlog(connection: sa.Connection, now: int) -> dict[str, Backlog]:
     return {model: Backlog(*counts) for model, *counts in rows}
 
 
-def in_state(connection: sa.Connection, state: CaseState, most: int) -> int:
+def matches(connection: sa.Connection, wanted: CaseFilter, now: int, most: int) -> int:
     """Stops counting at `most`, so that its cost does not grow with the queue."""
-    some = sa.select(cases.c.state).where(cases.c.state == str(state)).limit(most).subquery()
-    return connection.execute(sa.select(sa.func.count()).select_from(some)).scalar_one()
+    count = 0
+    for query in filters.matching(connection, wanted, now):
+        some = query.with_only_columns(cases.c.state).limit(most - count).subquery()
+        count += connection.execute(sa.select(sa.func.count()).select_from(some)).scalar_one()
+    return count
+
+
+def by_person(connection: sa.Connection, start: int, now: int) -> dict[str, Workload]:
+    """Verdicts count from `start`."""
+    own, count = cases.c, sa.func.count()
+    holding = own.lease_holder.is_not(None), own.lease_expire_time > now
+    holders = sa.select(own.lease_holder, count).where(*holding).group_by(own.lease_holder)
+    held = {row[0]: row[1] for row in connection.execute(holders)}
+    each = [count.filter(own.verdict == str(verdict)) for verdict in Verdict]
+    reviewers = sa.select(own.reviewer, *each).where(own.resolve_time >= start)
+    given = {row[0]: row[1:] for row in connection.execute(reviewers.group_by(own.reviewer))}
+    return {
+        name: Workload(held.get(name, 0), dict(zip(Verdict, given.get(name, [0] * 3), strict=True)))
+        for name in sorted({*held, *given})
+    }
 
 
 def verdicts_since(

@@ -1,18 +1,30 @@
 """Opens cases for decisions, or attaches them to the case that their transaction has."""
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 
 from riskline.domain import ids
-from riskline.domain.cases import CaseState, Event, EventKind, Priority, ReviewPolicy, leaning
+from riskline.domain.cases import (
+    CaseState,
+    Event,
+    EventKind,
+    Priority,
+    Resolution,
+    ReviewPolicy,
+    leaning,
+    severity,
+)
 from riskline.domain.decisions import Decision, Route
 from riskline.domain.transfers import folded
 from riskline.store.backends import bulk
-from riskline.store.cases.queue import UNRESOLVED
+from riskline.store.cases.filters import UNRESOLVED
 from riskline.store.cases.tables import cases, late_cases
 from riskline.store.log import decisions, events
 from riskline.store.log.chain import Chain
 
-_COLUMNS = [column.name for column in cases.c if not column.nullable]
+_COLUMNS = [column.name for column in cases.c if not (column.nullable or column.server_default)]
+_WITHDRAWN = "A decision joined after the verdict was proposed, so that is withdrawn."
 _UNRESOLVED_CASES = bulk.Query(
     f"SELECT transaction_id, id, priority FROM cases WHERE {UNRESOLVED.text} "
     "AND model = ? AND transaction_id {keys}",
@@ -40,6 +52,9 @@ class CaseIntake:
         self._stamp = ids.stamp()
         self._opened: bulk.Rows = []
         self._raised: list[str] = []
+        # By case: the decisions that joined it, and the one that opened it if that was just now.
+        self._joined: dict[str, list[Decision]] = {}
+        self._opening: dict[str, Decision] = {}
 
     def take(
         self, decision: Decision, now: int, *, needed: bool, drawn: bool
@@ -53,10 +68,12 @@ class CaseIntake:
             if priority < standing:
                 self._raised.append(case_id)
                 self._unresolved[key] = (case_id, priority)
+            self._joined.setdefault(case_id, []).append(decision)
             return EventKind.DECISION_ATTACHED, case_id
 
         case_id = self._stamp.id(len(self._opened))
         self._unresolved[key] = (case_id, priority)
+        self._opening[case_id] = decision
         self._opened.append(
             (
                 case_id,
@@ -75,13 +92,47 @@ class CaseIntake:
         )
         return EventKind.CASE_OPENED, case_id
 
-    def flush(self) -> None:
+    def flush(self) -> list[Event]:
+        """Returns the events of cases that are open again. They go after those of `take`."""
         bulk.insert_rows(self._connection, cases, _COLUMNS, self._opened)
         for part in bulk.in_parts(self._raised):
             due = self._policy.due_time(self._stamp.moment, Priority.NORMAL)
             sooner = sa.case((cases.c.due_time < due, cases.c.due_time), else_=due)
             change = sa.update(cases).values(priority=int(Priority.NORMAL), due_time=sooner)
             self._connection.execute(change.where(cases.c.id.in_(part)))
+        return [event for part in bulk.in_parts([*self._joined]) for event in self._revise(part)]
+
+    def _revise(self, case_ids: Sequence[str]) -> list[Event]:
+        """Ranks cases by their worst decision, and withdraws verdicts that did not cover it."""
+        rows = self._connection.execute(sa.select(cases).where(cases.c.id.in_(case_ids))).all()
+        leads = {row.id: row.worst_id or row.decision_id for row in rows}
+        stored = decisions.load(self._connection, leads.values())
+        changes, reopened = [], []
+        for row in rows:
+            joined = self._joined[row.id]
+            lead = self._opening.get(row.id) or stored[leads[row.id]].decision
+            worst = max(lead, *joined, key=severity)
+            percentile = max(d.score.mutual_information_percentile for d in joined)
+            probability = max(d.score.illicit_probability for d in joined)
+            if withdrawn := row.state == CaseState.AWAITING_APPROVAL:
+                about = self._model, joined[0].transaction_id, row.decision_id, row.id
+                reopened.append(Event(EventKind.CASE_REOPENED, ids.now(), "", _WITHDRAWN, *about))
+            changes.append(
+                {
+                    "case_id": row.id,
+                    "state": str(CaseState.OPEN),
+                    "revision": row.revision + len(joined) + withdrawn,
+                    "worst_id": worst.id,
+                    "leaning": str(leaning(worst)),
+                    "information_rank": min(row.information_rank, 100 - percentile),
+                    "probability_rank": min(row.probability_rank, 1 - probability),
+                    **dict.fromkeys(Resolution._fields),
+                }
+            )
+        self._connection.execute(
+            sa.update(cases).where(cases.c.id == sa.bindparam("case_id")), changes
+        )
+        return reopened
 
     def _has_case(self, transaction_id: str) -> bool:
         return folded(transaction_id) in self._unresolved
@@ -97,6 +148,7 @@ def open_late(
     bulk.hold(connection, bulk.Lock.PRUNING, shared=True)
     found = [stored.decision for stored in decisions.load(connection, notes).values()]
     happened: list[Event] = []
+    reopened: list[Event] = []
     for model in sorted({decision.provenance.model for decision in found}):
         own = [d for d in found if d.provenance.model == model and not d.case_id]
         intake = CaseIntake(connection, model, [d.transaction_id for d in own], policy)
@@ -104,11 +156,11 @@ def open_late(
             kind, case_id = intake.take(d, now := ids.now(), needed=True, drawn=False)
             about = model, d.transaction_id, d.id, case_id
             happened.append(Event(kind, now, actor, notes[d.id], *about))
-        intake.flush()
+        reopened += intake.flush()
     rows: bulk.Rows = [(event.decision_id, event.case_id, not actor) for event in happened]
     bulk.insert_rows(connection, late_cases, late_cases.c.keys(), rows)
     chain = Chain(connection)
-    events.append_all(connection, chain, happened)
+    events.append_all(connection, chain, happened + reopened)
     chain.flush()
     return happened
 

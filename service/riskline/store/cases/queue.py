@@ -1,15 +1,17 @@
 """Queries on cases."""
 
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from riskline.domain.cases import (
+    JOINING,
+    REVISING,
     Case,
     CaseFilter,
     CaseState,
+    Event,
     Lease,
     Order,
     Priority,
@@ -19,23 +21,25 @@ from riskline.domain.cases import (
 from riskline.domain.decisions import Decision
 from riskline.domain.errors import NotFoundError, quoted
 from riskline.domain.transfers import folded
+from riskline.store.cases import filters
+from riskline.store.cases.filters import UNRESOLVED
 from riskline.store.cases.tables import cases
-from riskline.store.log import decisions
-
-# Written out, since a planner only uses the partial index for a literal.
-UNRESOLVED = sa.text("state <> 'RESOLVED'")
+from riskline.store.log import decisions, events, tables
 
 _LEASE = ("lease_id", "lease_holder", "lease_expire_time")
 _CASES = sa.select(cases)
-# Bounds the decisions of one transaction that a search for its cases reads.
-_MOST_DECISIONS = 1000
 _BY_ID = _CASES.where(cases.c.id == sa.bindparam("case_id"))
 _UPDATE = sa.update(cases).where(cases.c.id == sa.bindparam("case_id"))
 _RANKS = {
     Order.MUTUAL_INFORMATION: [cases.c.information_rank],
     Order.PROBABILITY: [cases.c.probability_rank],
     Order.OLDEST: [],
+    Order.NEWEST: [],
 }
+_events = tables.events.c
+_JOINED = sa.select(_events.decision_id).where(
+    _events.case_id == sa.bindparam("case_id"), _events.kind.in_(list(map(str, JOINING)))
+)
 
 # The last case seen, with the priority that it had then.
 Position = tuple[Priority, str]
@@ -49,28 +53,58 @@ def get(connection: sa.Connection, case_id: str, *, lock: bool = False) -> Case:
     return _cases(connection, [row])[0]
 
 
+def among(connection: sa.Connection, case_ids: Collection[str]) -> list[Case]:
+    """Those that exist, newest first."""
+    query = _CASES.where(cases.c.id.in_(case_ids)).order_by(cases.c.id.desc())
+    return _cases(connection, connection.execute(query).all())
+
+
 def in_queue_order(
     connection: sa.Connection, wanted: CaseFilter, now: int, after: Position | None, limit: int
 ) -> list[Case]:
-    query, ranks = _matching(connection, wanted, now).limit(limit), _RANKS[wanted.order]
-    if after is not None:
+    ranks, newest, later = _RANKS[wanted.order], wanted.order is Order.NEWEST, []
+    key = [cases.c.id] if newest else [cases.c.priority, *ranks, cases.c.id]
+    if after and newest:
+        later.append(cases.c.id < after[1])
+    elif after:
         priority, case_id = after
         place = connection.execute(sa.select(*ranks, cases.c.id).where(cases.c.id == case_id))
-        position = sa.tuple_(cases.c.priority, *ranks, cases.c.id)
-        query = query.where(position > (int(priority), *(place.first() or [*[0] * len(ranks), ""])))
-    return _cases(connection, connection.execute(query).all())
+        later.append(sa.tuple_(*key) > (int(priority), *(place.first() or [*[0] * len(ranks), ""])))
+    rows = [
+        row
+        for query in _in_order(connection, wanted, now)
+        for row in connection.execute(query.where(*later).limit(limit))
+    ]
+    rows.sort(key=lambda row: [getattr(row, column.name) for column in key], reverse=newest)
+    return _cases(connection, rows[:limit])
 
 
 def lock_next_free(connection: sa.Connection, wanted: CaseFilter, now: int) -> Case | None:
     free = sa.func.coalesce(cases.c.lease_expire_time, 0) <= now
-    query = (
-        _matching(connection, wanted, now)
-        .where(free)
-        .limit(1)
-        .with_for_update(of=cases, skip_locked=True)
-    )
-    row = connection.execute(query).first()
-    return None if row is None else _cases(connection, [row])[0]
+    for query in _in_order(connection, wanted, now):
+        first = query.where(free).limit(1).with_for_update(of=cases, skip_locked=True)
+        if row := connection.execute(first).first():
+            return _cases(connection, [row])[0]
+    return None
+
+
+def lock_held_by(connection: sa.Connection, holder: str, now: int) -> list[Case]:
+    held = _CASES.where(cases.c.lease_holder == holder, cases.c.lease_expire_time > now)
+    query = held.order_by(cases.c.transaction_id).with_for_update(of=cases)
+    return _cases(connection, connection.execute(query).all())
+
+
+def decision_ids(connection: sa.Connection, case_id: str, limit: int | None = None) -> list[str]:
+    """Of the latest decisions of a case, oldest first."""
+    query = _JOINED.order_by(_events.id.desc()).limit(limit)
+    return list(connection.scalars(query, {"case_id": case_id}))[::-1]
+
+
+def revisions(connection: sa.Connection, case_id: str, count: int) -> list[Event]:
+    """The events that made its latest revisions, oldest first."""
+    own = _events.case_id == case_id, _events.kind.in_(list(map(str, REVISING)))
+    query = sa.select(tables.events).where(*own).order_by(_events.id.desc()).limit(count)
+    return [events.from_row(row) for row in connection.execute(query)][::-1]
 
 
 def unresolved_id(connection: sa.Connection, model: str, transaction_id: str) -> str | None:
@@ -96,6 +130,7 @@ def labelled(connection: sa.Connection, model: str, after_id: str, limit: int) -
 def save(connection: sa.Connection, case: Case) -> None:
     values: dict[str, Any] = dict.fromkeys([*_LEASE, *Resolution._fields])
     values |= {"state": str(case.state), "priority": int(case.priority), "due_time": case.due_time}
+    values |= {"revision": case.revision, "reopener": case.reopener or None}
     if case.lease:
         values |= zip(_LEASE, case.lease, strict=True)
     if case.resolution:
@@ -103,31 +138,25 @@ def save(connection: sa.Connection, case: Case) -> None:
     connection.execute(_UPDATE, {"case_id": case.id, **values})
 
 
-def _matching(
+def _in_order(
     connection: sa.Connection, wanted: CaseFilter, now: int
-) -> sa.Select[*tuple[Any, ...]]:
-    query = _CASES.where(cases.c.state == str(wanted.state))
-    for name in ("model", "priority", "verdict"):
-        if value := getattr(wanted, name):
-            query = query.where(cases.c[name] == getattr(value, "value", value))
-    if wanted.transaction_id:
-        own = decisions.DecisionFilter(transaction_id=wanted.transaction_id)
-        scored = list(islice(decisions.search(connection, own), _MOST_DECISIONS))
-        found = {s.decision.case_id for s in decisions.with_late_cases(connection, scored)}
-        query = query.where(cases.c.id.in_(found - {None}))
-    if wanted.holder:
-        query = query.where(cases.c.lease_holder == wanted.holder, cases.c.lease_expire_time > now)
-    if wanted.overdue:
-        query = query.where(cases.c.due_time < sa.func.coalesce(cases.c.resolve_time, now))
-    return query.order_by(cases.c.priority, *_RANKS[wanted.order], cases.c.id)
+) -> Iterator[sa.Select[*tuple[Any, ...]]]:
+    """Each of these queries reads one stretch of an index."""
+    for query in filters.matching(connection, wanted, now):
+        if wanted.order is Order.NEWEST:
+            for priority in Priority:
+                yield query.where(cases.c.priority == int(priority)).order_by(cases.c.id.desc())
+        else:
+            yield query.order_by(cases.c.priority, *_RANKS[wanted.order], cases.c.id)
 
 
 def _cases(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list[Case]:
-    opening = decisions.load(connection, [row.decision_id for row in rows])
-    return [_case(row, opening[row.decision_id].decision) for row in rows]
+    wanted = [key for row in rows for key in (row.decision_id, row.worst_id) if key]
+    found = {key: stored.decision for key, stored in decisions.load(connection, wanted).items()}
+    return [_case(row, found[row.decision_id], found.get(row.worst_id)) for row in rows]
 
 
-def _case(row: sa.Row[Any], decision: Decision) -> Case:
+def _case(row: sa.Row[Any], decision: Decision, worst: Decision | None) -> Case:
     lease = Lease(row.lease_id, row.lease_holder, row.lease_expire_time) if row.lease_id else None
     resolution = None
     if row.verdict:
@@ -143,4 +172,7 @@ def _case(row: sa.Row[Any], decision: Decision) -> Case:
         row.due_time,
         lease,
         resolution,
+        row.revision,
+        worst,
+        row.reopener or "",
     )

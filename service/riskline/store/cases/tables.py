@@ -12,6 +12,8 @@ from sqlalchemy import (
 
 from riskline.store.tables import Text, metadata, where
 
+DISAGREES = "verdict <> leaning AND verdict <> 'INCONCLUSIVE'"
+
 cases = Table(
     "cases",
     metadata,
@@ -37,11 +39,25 @@ cases = Table(
     Column("note", Text),
     Column("approver", Text),
     Column("resolve_time", BigInteger),
+    Column("revision", Integer, nullable=False, server_default="1"),
+    # Null while it has one decision.
+    Column("worst_id", Text),
+    Column("reopener", Text),
     Index("one_open_case", "model", "transaction_id", unique=True, **where("state <> 'RESOLVED'")),
     Index("cases_by_information", "state", "priority", "information_rank", "id"),
     Index("cases_by_probability", "state", "priority", "probability_rank", "id"),
     Index("cases_by_age", "state", "priority", "id"),
     Index("cases_by_resolve_time", "resolve_time", **where("resolve_time IS NOT NULL")),
+    # The rest are for filters. They are partial, so that opening a case writes to few of them.
+    Index("cases_by_holder", "lease_holder", **where("lease_holder IS NOT NULL")),
+    Index("cases_by_due_time", "due_time", **where("state <> 'RESOLVED'")),
+    Index("cases_by_verdict", "verdict", "state", **where("verdict IS NOT NULL")),
+    Index("cases_by_reviewer", "reviewer", "state", **where("reviewer IS NOT NULL")),
+    Index("resolved_cases_by_model", "model", **where("resolve_time IS NOT NULL")),
+    Index("cases_resolved_late", "id", **where("due_time < resolve_time")),
+    Index("cases_in_disagreement", "id", **where(DISAGREES)),
+    Index("cases_to_reopen", "id", **where("reopener IS NOT NULL")),
+    Index("audit_cases", "audit", "state", **where("audit")),
 )
 
 # The cases of decisions that had none when they were made.
@@ -52,4 +68,13 @@ late_cases = Table(
     Column("case_id", Text, nullable=False),
     # Opened by the service, since lists or exposure would now stop the decision.
     Column("rechecked", Boolean, nullable=False),
+)
+
+late_labels = Table(
+    "late_labels",
+    metadata,
+    Column("decision_id", Text, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("verdict", Text, nullable=False),
+    Column("create_time", BigInteger, nullable=False),
 )

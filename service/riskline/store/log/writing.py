@@ -42,7 +42,7 @@ def record(connection: sa.Connection, entries: Sequence[Entry], policy: ReviewPo
     scored = [name for entry in entries for name in entry.made.transaction_ids]
     intake = CaseIntake(connection, entries[0].made.provenance.model, scored, policy)
     happened = [event for entry in entries for event in _open_cases(entry, intake)]
-    intake.flush()
+    happened += intake.flush()
 
     finished = [draft.finished() for entry in entries for draft in entry.drafts]
     chain = Chain(connection)

@@ -1,0 +1,165 @@
+"""What a model can learn from and be judged by: verdicts, and labels that come late."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from riskline.domain import ids, limits
+from riskline.domain.batches import route_and_causes
+from riskline.domain.cases import Case, CaseState, Event, EventKind, LateLabel, Verdict
+from riskline.domain.decisions import Decision, Inputs, Route
+from riskline.domain.errors import InvalidInputError
+from riskline.domain.transfers import folded
+from riskline.models.model import Model, Rows
+from riskline.routing import model_rules
+from riskline.store.backends import bulk
+from riskline.store.backends.database import Connection, Database
+from riskline.store.cases import labels, queue
+from riskline.store.log import decisions
+
+MOST_COMPARED = 10_000
+
+
+class Notice(NamedTuple):
+    """A label as it arrives. Its id is a decision's, a transaction's or a transfer's hash."""
+
+    id: str
+    verdict: Verdict | None
+    note: str = ""
+
+
+class Conflict(NamedTuple):
+    id: str
+    decision_id: str
+    # Empty where what stands is an earlier label.
+    case_id: str
+    standing: Verdict
+
+
+class Imported(NamedTuple):
+    added: int
+    unchanged: int
+    unknown_ids: list[str]
+    conflicts: list[Conflict]
+
+
+class Marks(NamedTuple):
+    """How routes fared against late labels."""
+
+    right: int
+    missed: int
+    false_alarms: int
+    reviews: int
+
+
+def from_verdicts(
+    database: Database, model: str, after_id: str, limit: int
+) -> list[tuple[Case, Inputs]]:
+    """A verdict labels the worst of the decisions that it covers."""
+    with database.read() as connection:
+        found = queue.labelled(connection, model, after_id, limit)
+        judged = decisions.with_inputs(connection, [case.lead.id for case in found])
+    return [(case, inputs) for case, (_, inputs) in zip(found, judged, strict=True)]
+
+
+def late(
+    database: Database, model: str, before_id: str, limit: int
+) -> list[tuple[LateLabel, Inputs]]:
+    with database.read() as connection:
+        found = {x.decision_id: x for x in labels.of_model(connection, model, before_id, limit)}
+        return [(found[d.id], inputs) for d, inputs in decisions.with_inputs(connection, [*found])]
+
+
+def import_late(database: Database, notices: Sequence[Notice], actor: str) -> Imported:
+    """Repeating it adds nothing, and it overwrites neither a verdict nor a label."""
+    limits.check_text("reviewer", actor, required=True)
+    for row, (key, verdict, note) in enumerate(notices):
+        limits.check_text(f"labels[{row}].id", key, required=True)
+        limits.check_text(f"labels[{row}].note", note, limits.NOTE_BYTES)
+        if verdict not in (Verdict.LICIT, Verdict.ILLICIT):
+            raise InvalidInputError(f"labels[{row}].verdict must be licit or illicit")
+    with database.read() as connection:
+        named = _named(connection, {folded(notice.id.strip()) for notice in notices})
+
+    def write(connection: Connection) -> Imported:
+        bulk.hold(connection, bulk.Lock.PRUNING, shared=True)
+        stored = decisions.load(connection, (key for own in named.values() for key in own))
+        known = {key: x.verdict for key, x in labels.of_decisions(connection, stored).items()}
+        verdicts = _final_verdicts(connection, (s.decision for s in stored.values()))
+        added, unchanged, unknown, conflicts = [], 0, [], []
+        for key, verdict, note in notices:
+            own = [stored[k].decision for k in named.get(folded(key.strip()), ()) if k in stored]
+            if not own:
+                unknown.append(key)
+            for d in own:
+                if (given := verdicts.get(d.case_id)) and given is not verdict:
+                    conflicts.append(Conflict(key, d.id, d.case_id or "", given))
+                elif d.id not in known and verdict:
+                    known[d.id], about = verdict, (d.provenance.model, d.transaction_id, d.id, "")
+                    added.append(
+                        Event(EventKind.LABEL_ADDED, ids.now(), actor, note, *about, verdict)
+                    )
+                elif known[d.id] is verdict:
+                    unchanged += 1
+                else:
+                    conflicts.append(Conflict(key, d.id, "", known[d.id]))
+        labels.add(connection, added)
+        return Imported(len(added), unchanged, unknown, conflicts)
+
+    return database.write(write)
+
+
+def compare(database: Database, name: str, versions: Sequence[Model]) -> tuple[Marks, list[Marks]]:
+    """On the latest labelled decisions: the routes that they got, and each table model's own."""
+    with database.read() as connection:
+        truth = {
+            x.decision_id: x.verdict for x in labels.of_model(connection, name, "", MOST_COMPARED)
+        }
+        found = decisions.with_inputs(connection, [*truth])
+
+    def marks_of(model: Model) -> Marks:
+        names = model.schema.names
+        usable = [(d, row.features) for d, row in found if row.features.keys() >= {*names}]
+        if not usable:
+            return _marks([])
+        scores = model.sweep(
+            Rows(np.array([[row[n] for n in names] for _, row in usable], np.float32))
+        )
+        codes = model_rules.decide(scores.estimate, scores.out_of_range, model.thresholds)
+        routes = (route_and_causes(int(code))[0] for code in codes)
+        return _marks(zip(routes, (truth[d.id] for d, _ in usable), strict=True))
+
+    return _marks((d.score.route, truth[d.id]) for d, _ in found), list(map(marks_of, versions))
+
+
+def _marks(pairs: Iterable[tuple[Route, Verdict]]) -> Marks:
+    count = Counter(pairs)
+    right = count[Route.CLEAR, Verdict.LICIT] + count[Route.FLAG, Verdict.ILLICIT]
+    wrong = count[Route.CLEAR, Verdict.ILLICIT], count[Route.FLAG, Verdict.LICIT]
+    return Marks(right, *wrong, count.total() - right - sum(wrong))
+
+
+def _named(connection: Connection, keys: set[str]) -> dict[str, list[str]]:
+    """The decisions that each key names. A transaction's id names its latest for each model."""
+    by_id = decisions.load(connection, (key.lower() for key in keys))
+    named = {key: [key.lower()] for key in keys if key.lower() in by_id}
+    seen = set()
+    for d, _, _ in decisions.with_terms(connection, sorted(keys - named.keys())):
+        transfer, own = d.screening and d.screening.transfer, folded(d.transaction_id)
+        if (d.provenance.model, own) not in seen:
+            for key in keys & {own, transfer.hash if transfer else own}:
+                seen.add((d.provenance.model, own))
+                named.setdefault(key, []).append(d.id)
+    return named
+
+
+def _final_verdicts(connection: Connection, of: Iterable[Decision]) -> dict[str | None, Verdict]:
+    return {
+        case.id: case.resolution.verdict
+        for part in bulk.in_parts(list({d.case_id for d in of if d.case_id}))
+        for case in queue.among(connection, part)
+        if case.resolution and case.state is CaseState.RESOLVED
+        if case.resolution.verdict is not Verdict.INCONCLUSIVE
+    }

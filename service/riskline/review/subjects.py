@@ -1,0 +1,229 @@
+"""Everything about one customer or address, and finding things by any of their ids."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import IO, Any, NamedTuple
+
+from riskline.domain import limits, totals
+from riskline.domain.batches import Screened
+from riskline.domain.cases import Case
+from riskline.domain.decisions import Decision, Exposure, Screening
+from riskline.domain.errors import NotFoundError, quoted
+from riskline.domain.policy import Listing
+from riskline.domain.transfers import Transfer, folded
+from riskline.ledger import screening
+from riskline.review import evidence
+from riskline.store.backends import bulk
+from riskline.store.backends.database import Connection, Database
+from riskline.store.cases import queue
+from riskline.store.ledger import policies, transfers
+from riskline.store.log import decisions
+
+# These bound what a page reads. An export has no bound.
+DECISIONS_AT_ONCE = 200
+TRANSFERS_SHOWN = 200
+_ADDRESSES_SHOWN = 10
+_COUNTERPARTIES_SHOWN = 15
+
+
+class Address(NamedTuple):
+    """What the ledger knows of it today."""
+
+    known: Screening
+    totals: dict[str, float]
+    listings: list[Listing]
+
+
+class Counterparty(NamedTuple):
+    address: str
+    received_from: int
+    sent_to: int
+    listings: list[Listing]
+
+
+class Found(NamedTuple):
+    """A page of decisions, newest first, with their cases."""
+
+    decisions: list[Decision]
+    cases: dict[str, Case]
+    # Where the next page starts; empty on the last.
+    before_id: str
+
+
+class Subject(NamedTuple):
+    found: Found
+    addresses: list[Address]
+    # The latest, newest first. Counterparties are counted among these.
+    transfers: list[Transfer]
+    counterparties: list[Counterparty]
+
+
+def subject_of(decision: Decision) -> str:
+    return decision.subject_id or (decision.screening.address if decision.screening else "")
+
+
+def search(database: Database, text: str, before_id: str = "") -> Found:
+    """By a whole transaction, subject, address, case or decision id, in any letter case."""
+    text = limits.check_text("the search", text.strip(), required=True)
+    with database.read() as connection:
+        own_id = [text.lower()]
+        if queue.among(connection, own_id):
+            own_id = queue.decision_ids(connection, text.lower(), DECISIONS_AT_ONCE)
+        found = _with_term(connection, text, before_id)
+        by_id = (
+            [] if before_id else [s.decision for s in decisions.load(connection, own_id).values()]
+        )
+        return _found(connection, [*by_id, *found.decisions], found.before_id)
+
+
+def look_up(database: Database, subject_id: str, before_id: str = "") -> Subject:
+    subject_id = _checked(subject_id)
+    with database.read() as connection:
+        found = _own(connection, subject_id, before_id)
+        addresses = _addresses(connection, subject_id, found.decisions)[:_ADDRESSES_SHOWN]
+        if not (found.decisions or found.before_id or addresses or before_id):
+            raise _unknown(subject_id)
+        moved = {t for key in addresses for t in transfers.latest(connection, key, TRANSFERS_SHOWN)}
+        latest = sorted(moved, key=lambda transfer: transfer.place, reverse=True)[:TRANSFERS_SHOWN]
+        known = _today(connection, addresses)
+        return Subject(found, known, latest, _counterparties(connection, addresses, latest))
+
+
+def other_verdicts(database: Database, own: Iterable[Decision]) -> list[Case]:
+    """The other cases with a verdict, among the latest decisions on these decisions' subjects."""
+    own = list(own)
+    names = [
+        name for d in own for name in (d.subject_id, d.screening and d.screening.address) if name
+    ]
+    with database.read() as connection:
+        pages = [_own(connection, name, "") for name in [*dict.fromkeys(names)][:_ADDRESSES_SHOWN]]
+    cases = {key: case for page in pages for key, case in page.cases.items() if case.resolution}
+    return [cases[key] for key in sorted(cases.keys() - {d.case_id for d in own}, reverse=True)]
+
+
+def exposure_today(database: Database, decision: Decision) -> Exposure | None:
+    if decision.screening is None:
+        return None
+    with database.read() as connection:
+        return _today(connection, [decision.screening.address])[0].known.exposure
+
+
+def export(
+    database: Database, subject_id: str, file: IO[bytes], most_bytes: int | None = None
+) -> None:
+    """One JSON file, from one snapshot."""
+    with database.read() as connection:
+        evidence.write_json(document(connection, subject_id), file, most_bytes)
+
+
+def document(connection: Connection, subject_id: str) -> dict[str, Any]:
+    """Its lists are iterators, which read as they are written. Only ids are held."""
+    subject_id, own_ids = _checked(subject_id), list[str]()
+    case_ids, scored = set[str](), dict[str, Decision]()
+    every = decisions.search(connection, decisions.DecisionFilter(subject_id=subject_id))
+    while part := list(islice(every, DECISIONS_AT_ONCE)):
+        for decision, _, _ in decisions.with_late_cases(connection, part):
+            own_ids.append(decision.id)
+            case_ids.update(filter(None, [decision.case_id]))
+            if decision.screening:
+                scored[decision.screening.address] = decision
+    addresses = _addresses(connection, subject_id, scored.values())
+    if not (own_ids or addresses):
+        raise _unknown(subject_id)
+
+    def cases() -> Iterator[dict[str, Any]]:
+        for some in bulk.in_parts(sorted(case_ids, reverse=True), DECISIONS_AT_ONCE):
+            for case in queue.among(connection, some):
+                yield evidence.case_document(case) | {
+                    "history": evidence.history(connection, case.id)
+                }
+
+    def ledger() -> Iterator[dict[str, Any]]:
+        for address in addresses:
+            [(known, values, listings)] = _today(connection, [address])
+            yield {
+                "address": address,
+                "listings": [listing._asdict() for listing in listings],
+                "exposure": evidence.screening_document(known)["exposure"],
+                "totals": values,
+                "transfers": map(evidence.transfer_document, _history(connection, address)),
+            }
+
+    return evidence.heading(connection) | {
+        "subject_id": subject_id,
+        "cases": cases(),
+        "decisions": evidence.decision_documents(connection, own_ids, set()),
+        "addresses": ledger(),
+    }
+
+
+def _checked(subject_id: str) -> str:
+    return folded(limits.check_text("subject_id", subject_id, required=True))
+
+
+def _unknown(subject_id: str) -> NotFoundError:
+    return NotFoundError(f"no decision, transfer or list names {quoted(subject_id)}")
+
+
+def _with_term(connection: Connection, text: str, before_id: str) -> Found:
+    """Without the cases."""
+    every = decisions.with_terms(connection, [text], before_id or None)
+    page = list(islice(every, DECISIONS_AT_ONCE + 1))
+    own = [s.decision for s in decisions.with_late_cases(connection, page[:DECISIONS_AT_ONCE])]
+    return Found(own, {}, own[-1].id if len(page) > DECISIONS_AT_ONCE else "")
+
+
+def _own(connection: Connection, subject_id: str, before_id: str) -> Found:
+    """Without the decisions in which it was only the other party."""
+    page, wanted = (
+        _with_term(connection, subject_id, before_id),
+        decisions.DecisionFilter(subject_id=subject_id),
+    )
+    return _found(connection, list(filter(wanted.admits, page.decisions)), page.before_id)
+
+
+def _found(connection: Connection, own: list[Decision], before_id: str) -> Found:
+    cases = queue.among(connection, {d.case_id for d in own if d.case_id})
+    return Found(own, {case.id: case for case in cases}, before_id)
+
+
+def _addresses(connection: Connection, subject_id: str, own: Iterable[Decision]) -> list[str]:
+    """The subject itself if it is an address, and those that were scored for it."""
+    is_one = transfers.latest(connection, subject_id, 1) or policies.listings(
+        connection, [subject_id]
+    )
+    scored = [d.screening.address for d in own if d.screening]
+    return list(dict.fromkeys([subject_id] * bool(is_one) + scored))
+
+
+def _today(connection: Connection, addresses: list[str]) -> list[Address]:
+    listed = policies.listings(connection, addresses)
+    return [
+        Address(known, dict(zip(totals.NAMES, values, strict=True)), listed.get(known.address, []))
+        for known, values in screening.look_up(connection, list(map(Screened, addresses)))
+    ]
+
+
+def _history(connection: Connection, address: str) -> Iterator[Transfer]:
+    after = transfers.FIRST
+    while page := transfers.of_address(
+        connection, address, after, transfers.LAST, limits.PAGE_SIZE
+    ):
+        yield from (transfer for _, transfer in page)
+        after = page[-1][0]
+
+
+def _counterparties(
+    connection: Connection, own: list[str], moved: list[Transfer]
+) -> list[Counterparty]:
+    """The listed come first, and then the most frequent."""
+    paying = Counter(t.sender for t in moved if t.sender not in own)
+    paid = Counter(t.payee for t in moved if t.payee and t.payee not in own)
+    both = paying + paid
+    listed = policies.listings(connection, list(both))
+    ranked = sorted(both, key=lambda key: (key not in listed, -both[key], key))
+    return [
+        Counterparty(key, paying[key], paid[key], listed.get(key, []))
+        for key in ranked[:_COUNTERPARTIES_SHOWN]
+    ]

@@ -1,0 +1,100 @@
+"""A filter of cases as queries whose cost follows what matches, and not the size of the store."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from riskline.domain import ids
+from riskline.domain.cases import Agreement, CaseFilter, CaseState, EventKind, Priority, Verdict
+from riskline.store.cases.tables import DISAGREES, cases
+from riskline.store.log import decisions
+from riskline.store.log.tables import events
+
+# Written out, since a planner only uses the partial index for a literal.
+UNRESOLVED = sa.text("state <> 'RESOLVED'")
+
+# With fewer matches than this, cases are fetched by id instead of by walking the queue.
+_FEW = 200
+# Bounds the decisions of one transaction that a search for its cases reads.
+_MOST_DECISIONS = 1000
+
+
+class _Test(NamedTuple):
+    condition: Any
+    # What leads a planner to the condition's own index; None where it has none.
+    index: tuple[Any, ...] | None = ()
+
+
+def matching(
+    connection: sa.Connection, wanted: CaseFilter, now: int
+) -> Iterator[sa.Select[*tuple[Any, ...]]]:
+    """An unordered query for each state that may have a match."""
+    for state in wanted.states:
+        tests = list(_tests(wanted, state, now))
+        query = sa.select(cases).where(cases.c.state == str(state), *(t.condition for t in tests))
+        few = _few(connection, wanted, tests)
+        if few is None:
+            yield query
+        elif few:
+            yield query.where(cases.c.id.in_(few))
+
+
+def _few(connection: sa.Connection, wanted: CaseFilter, tests: list[_Test]) -> list[str] | None:
+    """The ids that pass the first test which few cases pass."""
+    if wanted.transaction_id:
+        own = decisions.DecisionFilter(transaction_id=wanted.transaction_id)
+        scored = list(islice(decisions.search(connection, own), _MOST_DECISIONS))
+        found = decisions.with_late_cases(connection, scored)
+        return list({s.decision.case_id for s in found if s.decision.case_id})
+    for condition, index in tests:
+        if index is not None:
+            probe = sa.select(cases.c.id).where(condition, *index).limit(_FEW)
+            if len(passed := list(connection.scalars(probe))) < _FEW:
+                return passed
+    return None
+
+
+def _tests(wanted: CaseFilter, state: CaseState, now: int) -> Iterator[_Test]:
+    own, resolved = cases.c, state is CaseState.RESOLVED
+    in_state = (own.state == str(state),)
+    if wanted.holder:
+        yield _Test((own.lease_holder == wanted.holder) & (own.lease_expire_time > now))
+    if wanted.reopening:
+        yield _Test(own.reopener.is_not(None))
+    if wanted.reviewer:
+        yield _Test(own.reviewer == wanted.reviewer, in_state)
+    if wanted.verdict:
+        yield _Test(own.verdict == str(wanted.verdict), in_state)
+    if wanted.overdue and resolved:
+        yield _Test(own.due_time < own.resolve_time)
+    elif wanted.overdue:
+        yield _Test(own.due_time < now, (UNRESOLVED,))
+    if wanted.audit:
+        yield _Test(sa.text("audit"), (own.audit == sa.true(), *in_state))
+    elif wanted.audit is not None:
+        yield _Test(~own.audit, None)
+    if wanted.agreement is Agreement.DISAGREES:
+        yield _Test(sa.text(DISAGREES))
+    elif wanted.agreement:
+        either = own.verdict.in_([str(Verdict.LICIT), str(Verdict.ILLICIT)])
+        yield _Test(either, in_state)
+        if wanted.agreement is Agreement.AGREES:
+            yield _Test(own.verdict == own.leaning, None)
+    if span := wanted.resolved:
+        yield _Test((own.resolve_time >= span[0]) & (own.resolve_time < span[1]))
+    if span := wanted.opened:
+        yield _Test((own.id >= ids.first_at(span[0])) & (own.id < ids.first_at(span[1])))
+    if wanted.model:
+        part = own.resolve_time.is_not(None) if resolved else UNRESOLVED
+        yield _Test(own.model == wanted.model, (part,))
+    if wanted.priority:
+        yield _Test(own.priority == int(wanted.priority), None)
+    if wanted.not_escalated_by:
+        theirs = sa.exists().where(
+            events.c.case_id == own.id,
+            events.c.kind == str(EventKind.CASE_ESCALATED),
+            events.c.actor == wanted.not_escalated_by,
+        )
+        yield _Test((own.priority != int(Priority.ESCALATED)) | ~theirs, None)

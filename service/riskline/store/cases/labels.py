@@ -1,0 +1,43 @@
+"""Late labels. Each is a copy of its event, kept where a decision's id finds it."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from riskline.domain.cases import Event, LateLabel, Verdict
+from riskline.store.backends import bulk
+from riskline.store.cases.tables import late_labels
+from riskline.store.log import events
+from riskline.store.log.chain import Chain
+
+_own = late_labels.c
+
+
+def add(connection: sa.Connection, added: Sequence[Event]) -> None:
+    rows: bulk.Rows = [(e.decision_id, e.model, str(e.verdict), e.create_time) for e in added]
+    bulk.insert_rows(connection, late_labels, LateLabel._fields, rows)
+    chain = Chain(connection)
+    events.append_all(connection, chain, added)
+    chain.flush()
+
+
+def of_decisions(connection: sa.Connection, decision_ids: Collection[str]) -> dict[str, LateLabel]:
+    queries = (
+        sa.select(late_labels).where(_own.decision_id.in_(part))
+        for part in bulk.in_parts(list(decision_ids))
+    )
+    return {row.decision_id: _label(row) for query in queries for row in connection.execute(query)}
+
+
+def of_model(connection: sa.Connection, model: str, before_id: str, limit: int) -> list[LateLabel]:
+    """Newest decision first."""
+    earlier = [_own.decision_id < before_id] if before_id else []
+    query = sa.select(late_labels).where(_own.model == model, *earlier)
+    return list(
+        map(_label, connection.execute(query.order_by(_own.decision_id.desc()).limit(limit)))
+    )
+
+
+def _label(row: sa.Row[Any]) -> LateLabel:
+    return LateLabel(*row)._replace(verdict=Verdict(row.verdict))
