@@ -1,4 +1,4 @@
-"""Claiming and listing in a large queue, against one a tenth of its size."""
+"""Claiming, listing and searching in a large queue, against one a tenth of its size."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -22,12 +22,13 @@ from riskline.v1.review_pb2_grpc import ReviewServiceStub
 
 _CALL_ROWS = 5000
 _COLLEAGUES = 16
+# Each customer has this many decisions, spread over the whole store.
+_EACH_CUSTOMER = 10
 
 
 def main(
-    decisions: Annotated[
-        int, typer.Option(min=100_000, max=10**7, help="In the larger store.")
-    ] = 10**6,
+    decisions: Annotated[int, typer.Option(min=1000, max=10**7, help="In the larger store.")] = 10
+    ** 6,
     database: Annotated[
         list[str] | None, typer.Option(help="Two empty databases. Default: SQLite files.")
     ] = None,
@@ -72,7 +73,11 @@ def _fill(client: Client, count: int) -> int:
             servers.require_disk_space()
             rows = np.resize(ten, (min(_CALL_ROWS, count - done), len(schema.names)))
             varied = rows * random.lognormal(0, 0.002, rows.shape)
-            sent = (Transaction(id=random.bytes(16).hex(), packed_features=pack(r)) for r in varied)
+            customers = (f"customer-{n % (count // _EACH_CUSTOMER)}" for n in range(done, count))
+            sent = (
+                Transaction(id=random.bytes(16).hex(), subject_id=name, packed_features=pack(row))
+                for row, name in zip(varied, customers, strict=False)
+            )
             client.score(sent, schema_id=schema.id)
     return client.get_overview()[0].open_cases
 
@@ -96,7 +101,22 @@ def _calls(server: servers.Server, client: Client) -> dict[str, Callable[[], obj
     halfway.page_size = 100
     calls["List from halfway"] = partial(stub.ListCases, halfway)
     console = server.metrics_url.removesuffix("metrics")
-    calls["The console's queue"] = lambda: metrics.direct().open(console).read()
+    *_, oldest = client.list_decisions(subject_id="customer-0")
+    pages = {
+        "The console's queue": "",
+        "A subject's page": "subject?id=customer-0",
+        "Search by subject": "search?q=CUSTOMER-0",
+        "Search by transaction": f"search?q={oldest.transaction_id}",
+        "Search by decision": f"search?q={oldest.id}",
+        "Search for nothing": "search?q=absent",
+    }
+    opener = metrics.direct()
+
+    def read(path: str) -> object:
+        return opener.open(console + path).read()
+
+    calls |= {name: partial(read, path) for name, path in pages.items()}
+    calls["List of no match"] = partial(stub.ListCases, ListCasesRequest(model="absent"))
     return calls
 
 

@@ -21,12 +21,16 @@ def browser():
 
 @pytest.fixture
 def new_page(browser):
-    """Pages that share no cookies. A script error, dialog or policy violation fails the test."""
+    """Pages that share no cookies, but for a tab `beside` another.
+
+    A script error, dialog or policy violation fails the test.
+    """
     contexts, faults = [], []
 
-    def make():
-        contexts.append(browser.new_context(viewport={"width": 1360, "height": 860}))
-        page = contexts[-1].new_page()
+    def make(beside=None):
+        if not beside:
+            contexts.append(browser.new_context(viewport={"width": 1360, "height": 860}))
+        page = (beside.context if beside else contexts[-1]).new_page()
         page.set_default_timeout(PATIENCE * 1000)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))

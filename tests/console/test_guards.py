@@ -3,19 +3,23 @@
 import http.client
 import re
 from contextlib import closing
-from unittest.mock import MagicMock, Mock
+from unittest.mock import MagicMock
 from urllib.parse import urlencode
 
 import pytest
 from starlette.routing import Route
 
-from riskline.api.http.server import HttpServer
+from riskline.console import site
+from riskline.domain import ids
+from riskline.domain.cases import HOUR
 from riskline.store import keys as stored_keys
 from riskline.store.backends.database import Database
+from riskline.store.tables import sessions
 from tests.support.casework import history, make_keys, open_case
-from tests.support.server import Server, eventually
+from tests.support.server import Server, eventually, riskline
+from tests.support.stored import run_sql
 
-PUBLIC = {"/metrics", "/healthz", "/readyz", "/sign-in", "/sign-out"}
+PUBLIC = {"/sign-in", "/sign-out"}
 
 
 class Browser:
@@ -43,20 +47,21 @@ class Browser:
 
 
 def every_route():
-    app = HttpServer(Mock(tls=None), MagicMock(), Mock(), loopback=True).config.app
-    assert [mount.path for mount in app.routes if not isinstance(mount, Route)] == ["/static"]
-    routes = [route for route in app.routes if isinstance(route, Route)]
+    every = site.routes(MagicMock(), MagicMock())
+    assert [mount.path for mount in every if not isinstance(mount, Route)] == ["/static"]
+    routes = [route for route in every if isinstance(route, Route)]
     return [(route.path, "POST" in route.methods) for route in routes if route.path not in PUBLIC]
 
 
 def test_every_route_is_refused_without_the_right_role(sqlite_url):
     keys = make_keys(
-        sqlite_url, payments="scorer", analyst="reviewer", leaver="reviewer", a="admin"
+        sqlite_url, payments="scorer", analyst="reviewer", leaver="reviewer", a="admin", b="auditor"
     )
     with Server(sqlite_url) as server, closing(Database(sqlite_url)) as database:
         client = server.connect(api_key=keys["a"])
-        case = open_case(client)
-        nobody, scorer, analyst, leaver, gone = (Browser(server) for _ in range(5))
+        case, together = open_case(client), open_case(client, subject_id="s")
+        nobody, scorer, analyst, leaver, gone, auditor = (Browser(server) for _ in range(6))
+        assert auditor.sign_in(keys["b"]).status == 303
         assert nobody.sign_in("rl_wrong").status == 401
         assert scorer.sign_in(keys["payments"]).status == 403
         for browser, name in ((analyst, "analyst"), (leaver, "leaver"), (gone, "analyst")):
@@ -67,15 +72,42 @@ def test_every_route_is_refused_without_the_right_role(sqlite_url):
 
         assert len(every_route()) >= 7
         for template, posts in every_route():
-            path = template.format(case_id=case.id)
+            path = template.format(case_id=case.id, decision_id=case.decision.id) + "?id=s&q=s"
             form = {"action": "comment", "note": "hello"} if posts else None
+            if posts and template == "/subject":
+                form = {"action": "resolve:licit", f"case:{together.id}": "1"}
             for browser in (nobody, scorer, leaver, gone):
                 response = browser.send(path, form)
                 assert response.status == (401 if posts else 303), path
                 assert posts or response.getheader("location").startswith("/sign-in")
                 assert case.transaction_id not in response.text
+            assert auditor.send(path, form).status == (403 if posts else 200), path
             assert analyst.send(path, form).status == (303 if posts else 200), path
+        for action in ("free", "deny"):
+            assert analyst.send(f"/cases/{case.id}", {"action": action}).status == 403
         assert [actor for _, actor in history(client, case)] == ["", "analyst", "analyst"]
+
+
+def test_a_sign_in_ends_on_every_worker_when_it_expires_or_its_key_is_revoked(sqlite_url):
+    [key] = make_keys(sqlite_url, analyst="reviewer").values()
+    with Server(sqlite_url, "--workers", 2) as server:
+        browser = Browser(server)
+
+        def statuses():
+            # Each is a new connection, so both workers get some.
+            return {browser.send("/overview").status for _ in range(20)}
+
+        browser.sign_in(key)
+        assert statuses() == {200}
+        [(expiry,)] = run_sql(sqlite_url, f"SELECT expire_time FROM {sessions.name}")
+        assert round((expiry - ids.now()) / HOUR) == 12
+        run_sql(sqlite_url, f"UPDATE {sessions.name} SET expire_time = expire_time - {12 * HOUR}")
+        assert statuses() == {303}
+
+        browser.sign_in(key)
+        assert statuses() == {200}
+        assert riskline("keys", "revoke", key.split("_")[1], "--database", sqlite_url).stdout
+        assert statuses() == {303}
 
 
 def test_signing_in_changes_the_cookie_and_leads_only_to_our_own_pages(sqlite_url):
@@ -112,7 +144,9 @@ def keyless(tmp_path_factory):
 def test_a_cross_site_form_changes_nothing(keyless, form, headers):
     browser, case = Browser(keyless), open_case(keyless.client)
     browser.send("/")
-    response = browser.send(f"/cases/{case.id}", {"action": "resolve:licit"} | form, **headers)
+    response = browser.send(
+        f"/cases/{case.id}", {"action": "resolve:licit", "revision": 1} | form, **headers
+    )
     assert response.status == 403
     assert history(keyless.client, case) == [("CASE_OPENED", "")]
 
@@ -122,7 +156,19 @@ def test_a_form_sent_twice_acts_once(keyless):
     browser.send("/")
     form = {"action": "comment", "note": "once", "nonce": "a"}
     assert [browser.send(f"/cases/{case.id}", form).status for _ in "12"] == [303, 303]
-    assert history(keyless.client, case)[1:] == [("COMMENTED", "anonymous")]
+    assert [kind for kind, _ in history(keyless.client, case)] == ["CASE_OPENED", "COMMENTED"]
+
+
+def test_a_verdict_that_names_no_revision_is_refused(keyless):
+    browser, case = Browser(keyless), open_case(keyless.client)
+    browser.send("/")
+    assert browser.send(f"/cases/{case.id}", {"action": "resolve:licit"}).status == 400
+
+
+def test_the_cookie_is_secure_over_https_only(keyless):
+    for scheme in ("http", "https"):
+        cookie = Browser(keyless).send("/", x_forwarded_proto=scheme).getheader("set-cookie")
+        assert ("Secure" in cookie) == (scheme == "https")
 
 
 @pytest.mark.parametrize(
@@ -135,7 +181,14 @@ def test_a_form_sent_twice_acts_once(keyless):
         ("/?after=9", None, 400, "After is"),
         ("/cases.csv?model=%00", None, 400, "NUL"),
         ("/cases/absent", {"action": "delete"}, 400, "give one of claim"),
-        ("/cases/absent", {"note": "x" * 70_000}, 400, "limit of 64 KiB"),
+        ("/cases/absent", {"note": "x" * 2**20}, 400, "limit of 1024 KiB"),
+        ("/?opened=yesterday", None, 400, "YYYY-MM-DD"),
+        ("/?days=-1", None, 400, "give a number"),
+        ("/search?q=+", None, 400, "is empty"),
+        ("/search?q=a&before=%00", None, 400, "NUL"),
+        ("/subject?id=absent", None, 404, "No decision, transfer or list"),
+        ("/subject/report?id=%00", None, 400, "NUL"),
+        ("/decisions/absent", {"note": "x"}, 404, "No decision has"),
     ],
 )
 def test_bad_input_gets_a_page_that_says_why(keyless, path, form, status, message):

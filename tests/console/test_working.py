@@ -8,23 +8,13 @@ from playwright.sync_api import expect
 
 from riskline.bundle import folder
 from riskline.client import CaseState, Order, Priority, Transaction, Verdict, pack
+from riskline.domain.totals import label
 from tests.graphs.support import graph_bundle, sample_graph
+from tests.support.browsing import download, press, sign_in
 from tests.support.casework import history, make_keys, open_case
 from tests.support.server import Server, riskline
 
 HOSTILE = '"><script>alert(1)</script><img src=x onerror=alert(1)>{{7*7}}</textarea>'
-
-
-def press(page, *keys):
-    with page.expect_navigation():
-        for key in keys:
-            page.keyboard.press(key)
-
-
-def download(page, link):
-    with page.expect_download() as started:
-        page.get_by_role("link", name=link).click()
-    return started.value.path()
 
 
 def test_the_queue_is_worked_by_keyboard_alone(database_url, page):
@@ -37,18 +27,21 @@ def test_the_queue_is_worked_by_keyboard_alone(database_url, page):
         queue = list(server.client.list_cases(order=Order.ORDER_PROBABILITY))
 
         page.goto(f"{server.http}/?order=probability")
-        rows = page.locator("[data-row]")
-        expect(rows).to_have_text([case.transaction_id for case in queue[:50]])
+        rows, ends = page.locator("[data-row]"), [case.transaction_id[-12:] for case in queue]
+        expect(rows).to_contain_text(ends[:50])
+        expect(page.locator(".matches")).to_have_text(str(len(queue)))
         page.get_by_role("link", name="Next page").click()
-        expect(rows.first).to_have_text(queue[50].transaction_id)
+        expect(rows.first).to_contain_text(ends[50])
         press(page, "j", "j", "j", "k", "Enter")
         expect(page.locator("h1")).to_have_text(queue[51].transaction_id)
+        page.get_by_role("link", name="Back to the queue").click()
+        expect(rows.first).to_contain_text(ends[50])
 
         page.goto(f"{server.http}/?order=probability")
         press(page, "n")
         expect(page.locator(".sweep circle")).to_have_count(len(queue[0].decision.sweep))
         expect(page.locator(".reasons .name")).to_have_text(
-            [reason.feature for reason in queue[0].decision.reasons]
+            [label(reason.feature) for reason in queue[0].decision.reasons]
         )
         page.keyboard.press("m")
         page.keyboard.type("illicit letters\nare only text here")
@@ -58,6 +51,8 @@ def test_the_queue_is_worked_by_keyboard_alone(database_url, page):
         press(page, "l", "Enter")
         press(page, "u", "Enter")
         press(page, "e", "Enter")
+        press(page, "n")
+        expect(page.locator("h1")).to_have_text(queue[4].transaction_id)
 
         worked = [server.client.get_case(case.id).case for case in queue[:4]]
         assert [Verdict.Name(case.verdict)[8:] for case in worked] == [
@@ -65,7 +60,7 @@ def test_the_queue_is_worked_by_keyboard_alone(database_url, page):
         ]
         assert worked[0].note == "illicit letters\nare only text here"
         assert worked[3].priority == Priority.PRIORITY_ESCALATED
-        press(page, "o")
+        press(page, "o", "Enter")
         expect(page.locator(".stats dd").first).to_have_text(str(len(queue) - 3))
         expect(page.locator(".large").first).to_contain_text("1 of 2")
         expect(page.locator(".chart text").filter(has_text=str(len(queue))).first).to_be_visible()
@@ -78,7 +73,8 @@ def test_a_refused_verdict_gives_the_reason_and_keeps_the_note(server, page):
     page.get_by_label("Note").fill("\nan hour of work")
     page.get_by_role("button", name="Claim").click()
     expect(page.get_by_text("Yours for")).to_be_visible()
-    server.client.renew_lease(case.id, lease=timedelta(microseconds=1))
+    holder = server.client.get_case(case.id).case.lease.holder
+    server.connect(reviewer=holder).renew_lease(case.id, lease=timedelta(microseconds=1))
     other.claim_case(case.id)
 
     page.get_by_role("button", name="Illicit").click()
@@ -92,17 +88,23 @@ def test_users_text_stays_text_in_pages_and_downloads(server, page):
     case = open_case(server.client, id=HOSTILE, subject_id="=1+1", attributes={HOSTILE: HOSTILE})
     server.connect(reviewer=HOSTILE).comment_on_case(case, HOSTILE)
     page.goto(server.http)
-    page.get_by_label("Transaction id").fill(HOSTILE)
-    press(page, "Enter")
     with download(page, "Download CSV").open(encoding="utf-8-sig", newline="") as file:
         [row] = csv.DictReader(file)
     assert (row["transaction"], row["subject"]) == (HOSTILE, "'=1+1")
 
-    page.locator("[data-row]").click()
+    assert (row["route"], row["audit"], row["resolved"]) == ("review", "no", "")
+
+    page.get_by_label("Search").fill(HOSTILE)
+    press(page, "Enter")
+    page.get_by_role("link", name="Open case").click()
     expect(page.get_by_text(HOSTILE, exact=True)).to_have_count(5)
     assert page.locator("main script, main img").count() == 0
     evidence = json.loads(download(page, "Download evidence").read_bytes())
     assert evidence["case"]["transaction_id"] == HOSTILE
+    for link in ("=1+1", "Printable report"):
+        page.get_by_role("link", name=link).click()
+        expect(page.locator("h1")).to_contain_text("=1+1")
+        assert page.locator("main script, main img").count() == 0
 
 
 def test_two_people_sign_in_to_give_and_approve_a_verdict(database_url, new_page):
@@ -112,8 +114,7 @@ def test_two_people_sign_in_to_give_and_approve_a_verdict(database_url, new_page
         case, first, second = open_case(client), new_page(), new_page()
         for page, key in zip((first, second), keys.values(), strict=True):
             page.goto(f"{server.http}/cases/{case.id}")
-            page.get_by_label("Your API key").fill(key)
-            press(page, "Enter")
+            sign_in(page, key)
             expect(page.locator("h1")).to_have_text(case.transaction_id)
 
         press(first, "i", "Enter")

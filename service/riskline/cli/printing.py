@@ -13,7 +13,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from riskline.cli.terminal import print_table
 from riskline.files.spreadsheet import as_text
 from riskline.v1.case_pb2 import Case, CaseState, EventKind, Priority, Verdict
-from riskline.v1.decision_pb2 import Cause, Route
+from riskline.v1.decision_pb2 import Cause, Decision, Route
 from riskline.v1.review_pb2 import GetCaseResponse, ModelOverview, Rate
 
 
@@ -38,10 +38,15 @@ def write_csv(cases: Iterable[Case]) -> None:
 
 
 def print_case(evidence: GetCaseResponse) -> None:
-    transaction, decision = evidence.transaction, evidence.case.decision
+    """Its inputs and reasons are those of its worst decision."""
+    decision = _lead(evidence.case)
+    inputs = {own.decision.id: own.transaction for own in evidence.decisions}
+    transaction = inputs.get(decision.id, evidence.transaction)
     heading, *facts = _facts(evidence.case).items()
     facts.append(("parents", ", ".join(transaction.parent_ids)))
     print_table(list(heading), (fact for fact in facts if fact[1]))
+    if len(evidence.decisions) > 1:
+        print_decisions([own.decision for own in evidence.decisions])
     if transaction.attributes:
         print_table(["attribute", "value"], sorted(transaction.attributes.items()))
     print_table(
@@ -73,6 +78,19 @@ def print_case(evidence: GetCaseResponse) -> None:
     )
 
 
+def print_decisions(decisions: Iterable[Decision]) -> None:
+    print_table(
+        ["decision", "time (UTC)", "transaction", "subject", "route", "probability", "case"],
+        (
+            [
+                *(d.id, clock(d.create_time), d.transaction_id, d.subject_id),
+                *(words(Route, d.route), f"{d.illicit_probability:.3f}", d.case_id),
+            ]
+            for d in decisions
+        ),
+    )
+
+
 def print_overview(models: Iterable[ModelOverview]) -> None:
     for model in models:
         print_table(
@@ -95,12 +113,22 @@ def words(enum: Any, number: int) -> str:
     return str(enum.Name(number).removeprefix(prefix).replace("_", " ").lower()) if number else ""
 
 
+def number(enum: Any, name: str | None) -> Any:
+    """The reverse of `words`."""
+    prefix = enum.Name(0).removesuffix("UNSPECIFIED")
+    return enum.Value(prefix + name.upper().replace("-", "_")) if name else 0
+
+
 def clock(moment: Timestamp) -> str:
     return f"{moment.ToDatetime():%Y-%m-%d %H:%M:%S}" if moment.seconds else ""
 
 
+def _lead(case: Case) -> Decision:
+    return case.worst_decision if case.HasField("worst_decision") else case.decision
+
+
 def _facts(case: Case) -> dict[str, str]:
-    decision = case.decision
+    decision = _lead(case)
     causes = [words(Cause, cause) for cause in decision.causes] + ["audit sample"] * case.audit
     return {
         "case": case.id,
@@ -122,6 +150,10 @@ def _facts(case: Case) -> dict[str, str]:
         "reviewer": case.reviewer,
         "approver": case.approver,
         "note": case.note,
+        "audit": "yes" if case.audit else "no",
+        "resolved (UTC)": clock(case.resolve_time),
+        "revision": str(case.revision),
+        "reopener": case.reopener,
     }
 
 

@@ -1,18 +1,21 @@
 """riskline review"""
 
 import sys
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from riskline.cli import printing
+from riskline.cli import printing, seen
 from riskline.cli.options import JsonOption
 from riskline.cli.remote import Remote, with_remote
 from riskline.cli.terminal import note as tell
 from riskline.domain.errors import InvalidInputError
 from riskline.v1.case_pb2 import Case, CaseState, Order, Priority, Verdict
+
+if TYPE_CHECKING:
+    from riskline.client import Client
 
 app = typer.Typer(no_args_is_help=True, help="Work on the review queue.")
 
@@ -27,8 +30,19 @@ _Reviewer = Annotated[
 ]
 _Minutes = Annotated[float, typer.Option(min=0.001, max=1440, help="How long the lease lasts.")]
 _Order = Annotated[
-    Literal["mutual-information", "probability", "oldest"], typer.Option(help="Within a priority.")
+    Literal["mutual-information", "probability", "oldest", "newest"],
+    typer.Option(help="Within a priority."),
 ]
+_Revision = Annotated[
+    int,
+    typer.Option(
+        min=0,
+        max=2**31,
+        show_default=False,
+        help="Of the case as you saw it. Default: as last shown to you.",
+    ),
+]
+_Audit = Annotated[bool, typer.Option("--audit", help="Only the audit sample.")]
 _ModelName = Annotated[str, typer.Option(metavar="NAME", help="Only this model's cases.")]
 
 
@@ -47,23 +61,41 @@ def list_cases(
     transaction: Annotated[str, typer.Option(metavar="ID")] = "",
     holder: Annotated[str, typer.Option(metavar="NAME", help="Cases that this person holds.")] = "",
     overdue: Annotated[bool, typer.Option("--overdue")] = False,
+    reviewer: Annotated[
+        str, typer.Option(metavar="NAME", help="Cases with this person's verdict.")
+    ] = "",
+    day: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Of the final verdict, in UTC.")
+    ] = None,
+    audit: _Audit = False,
+    disagreed: Annotated[
+        bool, typer.Option("--disagreed", help="Verdicts against the model.")
+    ] = False,
+    reopening: Annotated[
+        bool, typer.Option("--reopening", help="Those that someone asks to reopen.")
+    ] = False,
     model_name: _ModelName = "",
 ) -> None:
     """List cases: the escalated first, then the most uncertain."""
     if as_json and as_csv:
         raise InvalidInputError("give --json or --csv, not both")
-    if verdict and state == "open":
+    if (verdict or reviewer or day or disagreed or reopening) and state == "open":
         raise InvalidInputError("open cases have no verdict; add --state resolved")
     with remote.connect() as client:
         cases = client.list_cases(
-            state=_value(CaseState, state),
+            state=printing.number(CaseState, state),
             model=model_name,
-            order=_value(Order, order),
-            priority=_value(Priority, priority),
+            order=printing.number(Order, order),
+            priority=printing.number(Priority, priority),
             transaction_id=transaction,
             holder=holder,
             overdue=overdue,
-            verdict=_value(Verdict, verdict),
+            verdict=printing.number(Verdict, verdict),
+            reviewer=reviewer,
+            audit=audit,
+            disagreed=disagreed,
+            reopening=reopening,
+            resolve_day=day and day.replace(tzinfo=UTC),
         )
         if as_json:
             for case in cases:
@@ -82,7 +114,9 @@ def list_cases(
 @with_remote
 def show(remote: Remote, case_id: _CaseId, as_json: JsonOption = False) -> None:
     """Show a case with its reasons, inputs and history."""
-    (printing.print_json if as_json else printing.print_case)(remote.connect().get_case(case_id))
+    found = remote.connect().get_case(case_id)
+    (printing.print_json if as_json else printing.print_case)(found)
+    seen.remember(found.case)
 
 
 @app.command()
@@ -99,6 +133,7 @@ def claim(
     case_id: Annotated[str, typer.Argument(help="Default: the next free case.")] = "",
     order: _Order = "mutual-information",
     priority: _PriorityName | None = None,
+    audit: _Audit = False,
     minutes: _Minutes = 15,
     model_name: _ModelName = "",
     reviewer: _Reviewer = "",
@@ -108,17 +143,20 @@ def claim(
     client, lease = remote.connect(reviewer), timedelta(minutes=minutes)
     case = client.claim_case(
         case_id,
-        order=_value(Order, order),
+        order=printing.number(Order, order),
         model=model_name,
-        priority=_value(Priority, priority),
+        priority=printing.number(Priority, priority),
         lease=lease,
+        audit=audit,
     )
     if case is None:
         tell("No case is free.")
     elif as_json:
         printing.print_json(case)
+        seen.remember(case)
     else:
-        printing.print_case(client.get_case(case.id))
+        printing.print_case(found := client.get_case(case.id))
+        seen.remember(found.case)
 
 
 @app.command()
@@ -132,9 +170,14 @@ def renew(
 
 @app.command()
 @with_remote
-def release(remote: Remote, case_id: _CaseId, reviewer: _Reviewer = "") -> None:
+def release(
+    remote: Remote,
+    case_id: _CaseId,
+    force: Annotated[bool, typer.Option("--force", help="Whoever holds it. For admins.")] = False,
+    reviewer: _Reviewer = "",
+) -> None:
     """Give a case back to the queue."""
-    _report(remote.connect(reviewer).release_lease(case_id))
+    _report(remote.connect(reviewer).release_lease(case_id, force=force))
 
 
 @app.command()
@@ -147,9 +190,16 @@ def comment(remote: Remote, case_id: _CaseId, text: str, reviewer: _Reviewer = "
 
 @app.command()
 @with_remote
-def escalate(remote: Remote, case_id: _CaseId, note: _Note = "", reviewer: _Reviewer = "") -> None:
+def escalate(
+    remote: Remote,
+    case_id: _CaseId,
+    note: _Note = "",
+    revision: _Revision = 0,
+    reviewer: _Reviewer = "",
+) -> None:
     """Put a case at the head of the queue."""
-    _report(remote.connect(reviewer).escalate_case(case_id, note=note))
+    client = remote.connect(reviewer)
+    _settled(client.escalate_case(case_id, note=note, revision=revision or _seen(client, case_id)))
 
 
 @app.command()
@@ -159,24 +209,56 @@ def resolve(
     case_id: _CaseId,
     verdict: Annotated[_VerdictName, typer.Argument(case_sensitive=False)],
     note: _Note = "",
+    revision: _Revision = 0,
     reviewer: _Reviewer = "",
 ) -> None:
     """Give an open case its verdict."""
-    _report(remote.connect(reviewer).resolve_case(case_id, _value(Verdict, verdict), note=note))
+    client, given = remote.connect(reviewer), printing.number(Verdict, verdict)
+    _settled(
+        client.resolve_case(case_id, given, note=note, revision=revision or _seen(client, case_id))
+    )
 
 
 @app.command()
 @with_remote
-def approve(remote: Remote, case_id: _CaseId, note: _Note = "") -> None:
+def approve(remote: Remote, case_id: _CaseId, note: _Note = "", revision: _Revision = 0) -> None:
     """Make another person's verdict final, under four-eyes."""
-    _report(remote.connect().approve_case(case_id, note=note))
+    client = remote.connect()
+    _settled(client.approve_case(case_id, note=note, revision=revision or _seen(client, case_id)))
 
 
 @app.command()
 @with_remote
-def reopen(remote: Remote, case_id: _CaseId, note: _Note = "", reviewer: _Reviewer = "") -> None:
-    """Withdraw or reject a verdict, and queue the case again."""
-    _report(remote.connect(reviewer).reopen_case(case_id, note=note))
+def reopen(
+    remote: Remote,
+    case_id: _CaseId,
+    note: _Note = "",
+    revision: _Revision = 0,
+    reviewer: _Reviewer = "",
+) -> None:
+    """Withdraw or reject a verdict. Under four-eyes, a final one takes two people and a note."""
+    client = remote.connect(reviewer)
+    _settled(client.reopen_case(case_id, note=note, revision=revision or _seen(client, case_id)))
+
+
+@app.command()
+@with_remote
+def uphold(remote: Remote, case_id: _CaseId, note: _Note = "", revision: _Revision = 0) -> None:
+    """Decline a proposal to reopen, under four-eyes."""
+    client = remote.connect()
+    _settled(client.uphold_verdict(case_id, note=note, revision=revision or _seen(client, case_id)))
+
+
+@app.command("open")
+@with_remote
+def open_case(
+    remote: Remote,
+    decision_id: Annotated[str, typer.Argument(help="From riskline decisions list.")],
+    note: _Note = "",
+    reviewer: _Reviewer = "",
+) -> None:
+    """Open a case on any decision."""
+    _report(remote.connect(reviewer).open_case(decision_id, note=note))
 
 
 @app.command()
@@ -202,15 +284,22 @@ def overview(remote: Remote, as_json: JsonOption = False) -> None:
         printing.print_json(model)
 
 
-def _value(enum: Any, name: str | None) -> Any:
-    prefix = enum.Name(0).removesuffix("UNSPECIFIED")
-    return enum.Value(prefix + name.upper().replace("-", "_")) if name else 0
+def _seen(client: "Client", case_id: str) -> int:
+    """A case that was never shown is taken as it stands."""
+    return seen.revision(case_id) or client.get_case(case_id).case.revision
+
+
+def _settled(case: Case) -> None:
+    seen.remember(case)
+    _report(case)
 
 
 def _report(case: Case) -> None:
     standing = [printing.words(CaseState, case.state), printing.words(Verdict, case.verdict)]
     if case.state == CaseState.CASE_STATE_OPEN and case.priority == Priority.PRIORITY_ESCALATED:
         standing.append("escalated")
+    if case.reopener:
+        standing.append("until another person agrees to reopen it")
     if case.HasField("lease"):
         standing.append(f"yours until {printing.clock(case.lease.expire_time)} UTC")
     print(f"Case {case.id}: {', '.join(filter(None, standing))}.")

@@ -1,63 +1,62 @@
-"""What each page shows, and what each form does. These run off the event loop."""
+"""What each page shows. These run off the event loop."""
 
-import hashlib
-import json
 import tempfile
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import IO, Any
 
-from starlette.responses import RedirectResponse, Response, StreamingResponse
+from starlette.responses import Response, StreamingResponse
 
 from riskline.console import queue_view
-from riskline.console.rendering import render
+from riskline.console.rendering import render, write
 from riskline.console.visitors import Visitor
-from riskline.domain.cases import Case, CaseFilter, CaseState, Command
-from riskline.domain.errors import (
-    ConflictError,
-    InvalidInputError,
-    NotFoundError,
-    RisklineError,
-    quoted,
-)
-from riskline.review import evidence, neighbourhood, overview, rules
+from riskline.domain import limits
+from riskline.domain.cases import Case, CaseFilter, CaseState
+from riskline.domain.decisions import Decision, Inputs
+from riskline.domain.errors import NotFoundError, RisklineError
+from riskline.engines.base import Device, Runtime
+from riskline.models.opener import Opener
+from riskline.models.replay import Replayer
+from riskline.review import evidence, labels, neighbourhood, overview, subjects
 from riskline.review.desk import ReviewDesk
+from riskline.store.log import decisions
 
 _PAGE_ROWS = 50
 _MOST_COUNTED = 10_000
 _TREND_DAYS = 14
-_RULES: dict[str, rules.Rule] = {
-    rule.__name__: rule
-    for rule in (
-        *(rules.claim, rules.renew, rules.release, rules.comment),
-        *(rules.escalate, rules.resolve, rules.approve, rules.reopen),
-    )
-}
 
 
 class Pages:
     def __init__(self, desk: ReviewDesk, models: list[str]) -> None:
-        self._desk, self._database, self._models = desk, desk.database, models
+        self.desk, self._database, self._models = desk, desk.database, models
+        # On one core, whatever serves callers, and one at a time: it may take a whole graph.
+        self._replayer = Replayer(desk.database, Opener(Runtime.ONNX, Device.CPU, 1))
+        self._one_replay = threading.Lock()
 
     def queue(self, visitor: Visitor) -> Response:
         query = visitor.request.query_params
         view, after = queue_view.read_view(query), queue_view.read_position(query.get("after", ""))
-        cases = self._desk.queue(view.wanted, after, _PAGE_ROWS + 1)
+        cases = self.desk.queue(view.wanted, after, _PAGE_ROWS + 1)
         return render(
             visitor,
             "queue.html",
             view=view,
             cases=cases[:_PAGE_ROWS],
             more=len(cases) > _PAGE_ROWS,
-            paged=after is not None,
             models=self._models,
-            waiting=self._count(CaseState.OPEN),
-            awaiting=self._count(CaseState.AWAITING_APPROVAL),
-            four_eyes=self._desk.policy.four_eyes,
+            matches=self._count(view.wanted),
+            waiting=self._count(CaseFilter()),
+            awaiting=self._count(CaseFilter((CaseState.AWAITING_APPROVAL,))),
+            reopening=self._count(CaseFilter((CaseState.RESOLVED,), reopening=True)),
+            four_eyes=self.desk.policy.four_eyes,
             previous=self._previous(visitor),
             none_free="none_free" in query,
         )
 
     def queue_csv(self, visitor: Visitor) -> Response:
         wanted = queue_view.read_view(visitor.request.query_params).wanted
-        rows = queue_view.as_csv(self._desk, wanted)
+        rows = queue_view.as_csv(self.desk, wanted)
         return StreamingResponse(rows, media_type="text/csv", headers=_download("cases.csv"))
 
     def overview(self, visitor: Visitor) -> Response:
@@ -65,98 +64,107 @@ class Pages:
             visitor,
             "overview.html",
             models=overview.by_model(self._database, self._models),
+            people=overview.by_person(self._database),
             days=overview.recent_days(self._database, _TREND_DAYS),
             window_days=overview.WINDOW_DAYS,
-            audit_share=self._desk.policy.audit_share,
+            audit_share=self.desk.policy.audit_share,
         )
+
+    def search(self, visitor: Visitor) -> Response:
+        query = visitor.request.query_params
+        text = query.get("q", "").strip()
+        found = subjects.search(self._database, text, query.get("before", ""))
+        named = subjects.named_by(self._database, text, found.decisions)
+        return render(visitor, "search.html", text=text, found=found, subjects=named)
 
     def case(self, visitor: Visitor, problem: RisklineError | None = None) -> Response:
         found = evidence.recent(self._database, visitor.request.path_params["case_id"])
+        own = [decision for decision, _ in found.decisions]
+        lead = next(pair for pair in found.decisions if pair[0].id == found.case.lead.id)
         return render(
             visitor,
             "case.html",
             problem,
-            case=found.case,
-            history=found.history,
-            inputs=found.decisions[0][1],
+            **found._asdict(),
+            **self._about(*lead),
+            most_shown=evidence.DECISIONS_SHOWN,
+            others=subjects.other_verdicts(self._database, [lead[0], *own]),
             view=queue_view.read_view(visitor.request.query_params),
-            levels=neighbourhood.around(
-                self._database, found.case.decision, found.decisions[0][1].transaction.parent_ids
-            ),
-            four_eyes=self._desk.policy.four_eyes,
+            four_eyes=self.desk.policy.four_eyes,
             previous=self._previous(visitor),
-            draft=visitor.form.get("note", ""),
         )
 
-    def evidence(self, visitor: Visitor) -> Response:
+    def decision(self, visitor: Visitor) -> Response:
+        decision_id = limits.check_text("id", visitor.request.path_params["decision_id"])
+        decision, inputs = decisions.get(self._database, decision_id)
+        outcome, case = self.desk.outcome(decision)
+        about = self._about(decision, inputs)
+        return render(visitor, "decision.html", **about, outcome=outcome, case=case)
+
+    def subject(self, visitor: Visitor, problem: RisklineError | None = None) -> Response:
+        query = visitor.request.query_params
+        subject_id = query.get("id", "")
+        known = subjects.look_up(self._database, subject_id, query.get("before", ""))
+        return render(visitor, "subject.html", problem, subject_id=subject_id, **known._asdict())
+
+    def case_export(self, visitor: Visitor) -> Response:
         case_id = visitor.request.path_params["case_id"]
         # The export comes first, so only an id of our own making reaches the header.
-        file = tempfile.TemporaryFile()  # noqa: SIM115
-        evidence.export(self._database, case_id, file)
-        file.seek(0)
-        pieces = iter(lambda: file.read(1 << 16), b"")
-        return StreamingResponse(pieces, 200, _download(f"case-{case_id}.json"), "application/json")
+        return _spooled(partial(evidence.export, self._database, case_id), f"case-{case_id}.json")
 
-    def next_case(self, visitor: Visitor, previous: str = "") -> Response:
-        view = queue_view.read_view(visitor.request.query_params)
-        command = _command(visitor, "next")._replace(case_id="", note="", lease_id="", verdict=None)
-        wanted = view.wanted._replace(states=(CaseState.OPEN,), holder="", verdict=None)
-        held = self._desk.queue(wanted._replace(holder=command.actor), None, 1)
-        if case := held[0] if held else self._desk.claim_next(wanted, command):
-            return _see(view.link(f"/cases/{case.id}", previous=previous))
-        return _see(view.link("/", previous=previous, none_free="1"))
+    def subject_export(self, visitor: Visitor) -> Response:
+        subject_id = visitor.request.query_params.get("id", "")
+        return _spooled(partial(subjects.export, self._database, subject_id), "subject.json")
 
-    def change(self, visitor: Visitor) -> Response:
-        view = queue_view.read_view(visitor.request.query_params)
-        action, _, verdict = visitor.form.get("action", "").partition(":")
-        if action not in _RULES:
-            raise InvalidInputError(f"action is {quoted(action)}; give one of {', '.join(_RULES)}")
-        command = _command(visitor, action)._replace(verdict=queue_view.read_verdict(verdict))
-        # The note is a draft for the verdict, and these two only get the analyst there.
-        keeps_draft = action in ("claim", "renew")
-        try:
-            case = self._desk.apply(
-                _RULES[action], command._replace(note="") if keeps_draft else command
-            )
-        except (ConflictError, InvalidInputError) as refusal:
-            return self.case(visitor, refusal)
-        if keeps_draft and command.note:
-            return self.case(visitor)
-        if action == "resolve" and command.lease_id:
-            return self.next_case(visitor, previous=case.id)
-        if action in ("release", "escalate", "approve"):
-            return _see(view.link("/", previous=case.id))
-        return _see(view.link(f"/cases/{case.id}"))
+    def subject_report(self, visitor: Visitor) -> Response:
+        def fill(file: IO[bytes]) -> None:
+            with self._database.read() as connection:
+                content = subjects.document(connection, visitor.request.query_params.get("id", ""))
+                write("report.html", content, file)
 
-    def _count(self, state: CaseState) -> str:
-        count = self._desk.count(CaseFilter((state,)), _MOST_COUNTED)
+        return _spooled(fill)
+
+    def _about(self, decision: Decision, inputs: Inputs) -> dict[str, Any]:
+        """What decision_facts.html shows."""
+        explained = decision
+        if not decision.score.sweep:
+            with self._one_replay:
+                _, explained = self._replayer.replay(decision.id, explain=True)
+        return {
+            "decision": decision,
+            "inputs": inputs,
+            "explained": explained.score,
+            "today": subjects.address_today(self._database, decision),
+            "late_label": labels.of_decision(self._database, decision.id),
+            "levels": neighbourhood.around(self._database, decision, inputs.transaction.parent_ids),
+        }
+
+    def _count(self, wanted: CaseFilter) -> str:
+        count = self.desk.count(wanted, _MOST_COUNTED)
         return f"{count:,}{'+' * (count == _MOST_COUNTED)}"
 
     def _previous(self, visitor: Visitor) -> Case | None:
         """The case just left, as the store has it: an address cannot put words on the page."""
         case_id = visitor.request.query_params.get("previous")
         try:
-            return self._desk.case(case_id) if case_id else None
+            return self.desk.case(case_id) if case_id else None
         except NotFoundError:
             return None
 
 
-def _command(visitor: Visitor, action: str) -> Command:
-    assert visitor.caller
-    form, path = visitor.form, visitor.request.url.path
-    # The same form sent twice, as by a double click, is one request.
-    sent = hashlib.sha256(json.dumps([action, path, form]).encode()).hexdigest()
-    return Command(
-        visitor.request.path_params.get("case_id", ""),
-        visitor.caller.name,
-        f"console-{sent}" if form.get("nonce") else "",
-        form.get("note", ""),
-        form.get("lease_id", ""),
-    )
-
-
-def _see(address: str) -> Response:
-    return RedirectResponse(address, 303)
+def _spooled(fill: Callable[[IO[bytes]], None], name: str = "") -> Response:
+    """Through a file, so that a slow reader holds no snapshot. Without a name it is a page."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        fill(file)
+    except BaseException:
+        file.close()
+        raise
+    file.seek(0)
+    pieces = iter(lambda: file.read(1 << 16), b"")
+    if name:
+        return StreamingResponse(pieces, 200, _download(name), "application/json")
+    return StreamingResponse(pieces, media_type="text/html")
 
 
 def _download(name: str) -> dict[str, str]:

@@ -3,21 +3,35 @@
 import csv
 import io
 from collections.abc import Iterator, Mapping
+from datetime import date
 from enum import Enum
 from typing import NamedTuple, TypeVar
-from urllib.parse import urlencode
 
-from riskline.console.rendering import clock, words
-from riskline.domain import limits
-from riskline.domain.cases import Case, CaseFilter, CaseState, Order, Priority, Verdict
+from riskline.console.rendering import address, clock, words
+from riskline.domain import ids, limits
+from riskline.domain.cases import (
+    DAY,
+    Agreement,
+    Case,
+    CaseFilter,
+    CaseState,
+    Order,
+    Priority,
+    Verdict,
+)
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.files.spreadsheet import as_text
 from riskline.review.desk import ReviewDesk
 from riskline.store.cases.queue import Position
 
-_PARAMETERS = ("state", "order", "model", "priority", "verdict", "transaction", "holder", "overdue")
+_PARAMETERS = """state order model priority verdict transaction holder overdue reviewer audit
+    agreement reopening opened resolved days after""".split()  # noqa: SIM905
 _CSV_HEADER = """case transaction subject model state priority opened due probability mi_percentile
-    causes verdict reviewer approver note""".split()  # noqa: SIM905
+    causes verdict reviewer approver note route audit resolved""".split()  # noqa: SIM905
+_GROUPS = {
+    "unresolved": (CaseState.OPEN, CaseState.AWAITING_APPROVAL),
+    "any": tuple(CaseState),
+}
 
 _Choice = TypeVar("_Choice", bound=Enum)
 
@@ -28,14 +42,18 @@ class QueueView(NamedTuple):
 
     def link(self, path: str, **changes: str) -> str:
         """Carries the view along, so that an analyst goes on in the order that they chose."""
-        query = urlencode({k: v for k, v in (self.parameters | changes).items() if v})
-        return f"{path}?{query}" if query else path
+        return address(path, **self.parameters | changes)
+
+    def without_search(self) -> "QueueView":
+        """A search is for one case, and ends with the work on it."""
+        return read_view(self.parameters | {"transaction": ""})
 
 
 def read_view(query: Mapping[str, str]) -> QueueView:
     given = {name: limits.check_text(name, query.get(name, "")) for name in _PARAMETERS}
+    state = given["state"]
     wanted = CaseFilter(
-        (_choice(CaseState, "state", given["state"]) or CaseState.OPEN,),
+        _GROUPS.get(state) or (_choice(CaseState, "state", state) or CaseState.OPEN,),
         given["model"],
         _choice(Order, "order", given["order"]) or Order.MUTUAL_INFORMATION,
         _choice(Priority, "priority", given["priority"]),
@@ -43,6 +61,12 @@ def read_view(query: Mapping[str, str]) -> QueueView:
         given["holder"],
         bool(given["overdue"]),
         _choice(Verdict, "verdict", given["verdict"]),
+        given["reviewer"].strip(),
+        given["audit"] != "no" if given["audit"] else None,
+        _choice(Agreement, "agreement", given["agreement"]),
+        bool(given["reopening"]),
+        _day("opened", given["opened"]),
+        _day("resolved", given["resolved"]) or _last_days(given["days"]),
     )
     return QueueView(wanted, given)
 
@@ -69,11 +93,11 @@ def as_csv(desk: ReviewDesk, wanted: CaseFilter) -> Iterator[str]:
 
 
 def _cells(case: Case) -> list[str]:
-    decision, score, resolution = case.decision, case.decision.score, case.resolution
+    decision, score, resolution = case.lead, case.lead.score, case.resolution
     return [
         *(case.id, decision.transaction_id, decision.subject_id, decision.provenance.model),
         *(words(case.state), words(case.priority.name)),
-        *(clock(decision.create_time), clock(case.due_time)),
+        *(clock(case.create_time), clock(case.due_time)),
         *(f"{score.illicit_probability:.6f}", f"{score.mutual_information_percentile:.1f}"),
         ", ".join(map(words, score.causes)),
         *(
@@ -81,7 +105,26 @@ def _cells(case: Case) -> list[str]:
             if resolution
             else [""] * 4
         ),
+        *(words(score.route), "yes" if case.audit else "no"),
+        clock(resolution.resolve_time) if resolution and resolution.resolve_time else "",
     ]
+
+
+def _day(field: str, text: str) -> tuple[int, int] | None:
+    """In UTC."""
+    if not text:
+        return None
+    try:
+        start = (date.fromisoformat(text) - date(1970, 1, 1)).days * DAY
+    except ValueError:
+        raise InvalidInputError(f"{field} is {quoted(text)}; give a day as YYYY-MM-DD") from None
+    return start, start + DAY
+
+
+def _last_days(text: str) -> tuple[int, int] | None:
+    if text and not (text.isdecimal() and len(text) <= 4):
+        raise InvalidInputError(f"days is {quoted(text)}; give a number up to 9999")
+    return (ids.now() - int(text) * DAY, ids.now() + DAY) if text else None
 
 
 def _choice(choices: type[_Choice], field: str, text: str) -> _Choice | None:

@@ -4,14 +4,18 @@ import math
 import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
+from decimal import Decimal
+from typing import IO, Any
+from urllib.parse import urlencode
 
 import jinja2
 from starlette.responses import HTMLResponse
 
 from riskline.console.visitors import Visitor
-from riskline.domain import errors, ids
-from riskline.domain.cases import DAY, HOUR, SECOND
+from riskline.domain import errors, ids, totals
+from riskline.domain.cases import DAY, HOUR, SECOND, outcome
+from riskline.domain.roles import Role
+from riskline.domain.transfers import ETHER, USUAL_DECIMALS
 
 _STATUSES = {
     errors.NotFoundError: 404,
@@ -25,8 +29,12 @@ _STATUSES = {
 def render(
     visitor: Visitor, template: str, problem: errors.RisklineError | None = None, **values: Any
 ) -> HTMLResponse:
+    role = visitor.caller and visitor.caller.role
     page = _TEMPLATES.get_template(template).render(
         caller=visitor.caller,
+        may_change=role in (Role.REVIEWER, Role.ADMIN),
+        is_admin=role is Role.ADMIN,
+        draft=visitor.form.get("note", ""),
         token=visitor.token,
         nonce=secrets.token_hex(16),
         now=ids.now(),
@@ -34,6 +42,16 @@ def render(
         **values,
     )
     return HTMLResponse(page, _STATUSES.get(type(problem), 400) if problem else 200)
+
+
+def write(template: str, values: dict[str, Any], file: IO[bytes]) -> None:
+    """A piece at a time, so that no iterator among the values is ever held whole."""
+    _TEMPLATES.get_template(template).stream(values).dump(file, "utf-8")
+
+
+def address(path: str, /, **parameters: object) -> str:
+    query = urlencode({name: value for name, value in parameters.items() if value})
+    return f"{path}?{query}" if query else path
 
 
 def clock(moment: int, form: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
@@ -66,6 +84,19 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:,.5g}"
 
 
+def _amount(amount: int | str, decimals: int | None, asset: str, token_name: str) -> str:
+    """Exact, since it may end up in a report to the police."""
+    units = f"{Decimal(f'{amount}e-{USUAL_DECIMALS if decimals is None else decimals}'):,f}"
+    number = units.rstrip("0").rstrip(".") if "." in units else units
+    # Anyone can name a token ETH.
+    return f"{number} {ETHER if asset == ETHER else f'token {token_name or _short(asset)}'}"
+
+
+def _short(name: str, most: int = 24) -> str:
+    """Ids that share a start differ at their end."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+
+
 def _percent(share: float) -> str:
     """Never claims a certainty that rounding made."""
     if 0 < share < 0.0005 or 0.9995 <= share < 1:
@@ -80,7 +111,10 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals.update(address=address, amount=_amount, outcome_of=outcome)
 _TEMPLATES.filters.update(
+    short=_short,
+    label=totals.label,
     clock=clock,
     words=words,
     span=_span,

@@ -13,13 +13,14 @@ from riskline.access.keyring import Keyring, digest
 from riskline.domain import ids
 from riskline.domain.cases import HOUR
 from riskline.domain.errors import InvalidInputError, PermissionDeniedError
-from riskline.domain.roles import ANONYMOUS, Caller, Role
+from riskline.domain.roles import ANONYMOUS, READERS, Caller
 from riskline.store import sessions
 from riskline.store.backends.database import Database
 
 _COOKIE = "riskline_session"
 _SESSION_HOURS = 12
-_FORM_BYTES = 64 * 1024
+# Far past a note's limit, so that one which is too long comes back to be shortened.
+_FORM_BYTES = 1024 * 1024
 
 
 class Visitor:
@@ -40,7 +41,7 @@ class Visitor:
             secure = self.request.url.scheme == "https"
             response.set_cookie(_COOKIE, self.secret, httponly=True, samesite="lax", secure=secure)
 
-    async def read_form(self) -> None:
+    async def read_form(self, *, signed: bool) -> None:
         body = b""
         async for part in self.request.stream():
             if len(body := body + part) > _FORM_BYTES:
@@ -48,12 +49,13 @@ class Visitor:
         fields = parse_qsl(body.decode(errors="replace"))
         # Browsers send every line break as CRLF.
         form = {name: value.replace("\r\n", "\n") for name, value in fields}
-        signed = hmac.compare_digest(form.get("token", "").encode(), self.token.encode())
-        if not (signed and origins.is_same_origin(self.request.headers)):
-            raise PermissionDeniedError(
-                "this form is from another site or an earlier sign-in; go back and reload the page"
-            )
+        if not origins.is_same_origin(self.request.headers):
+            raise PermissionDeniedError("this form is from another site, so nothing was changed")
         self.form = form
+        if signed and not hmac.compare_digest(form.get("token", "").encode(), self.token.encode()):
+            raise PermissionDeniedError(
+                "this page is from an earlier sign-in, so nothing was changed"
+            )
 
 
 class Door:
@@ -69,18 +71,19 @@ class Door:
                 raise PermissionDeniedError(
                     "without API keys the console answers only at localhost; go there instead"
                 )
-            return ANONYMOUS
+            # Each browser is its own person, with its own leases.
+            return ANONYMOUS._replace(name=f"guest-{digest(f'name {visitor.secret}').hex()[:6]}")
         key_id = await asyncio.to_thread(sessions.key_of, self._database, digest(visitor.secret))
         return await self._keyring.holder(key_id) if key_id else None
 
     async def sign_in(self, visitor: Visitor, api_key: str) -> None:
         caller = await self._keyring.caller(api_key.strip())
-        caller.require(Role.REVIEWER)
+        caller.require(*READERS)
         if caller.key_id:
             # A new secret, so that a cookie planted beforehand gains nothing.
             visitor.secret = secrets.token_urlsafe(32)
             session = digest(visitor.secret), caller.key_id, ids.now() + _SESSION_HOURS * HOUR
-            await asyncio.to_thread(sessions.start, self._database, *session)
+            await self._database.changing(sessions.start, self._database, *session)
 
     async def sign_out(self, visitor: Visitor) -> None:
-        await asyncio.to_thread(sessions.end, self._database, digest(visitor.secret))
+        await self._database.changing(sessions.end, self._database, digest(visitor.secret))

@@ -8,7 +8,7 @@ from typing import IO, Any, NamedTuple
 from riskline.domain import limits, totals
 from riskline.domain.batches import Screened
 from riskline.domain.cases import Case
-from riskline.domain.decisions import Decision, Exposure, Screening
+from riskline.domain.decisions import Decision, Screening
 from riskline.domain.errors import NotFoundError, quoted
 from riskline.domain.policy import Listing
 from riskline.domain.transfers import Transfer, folded
@@ -59,10 +59,6 @@ class Subject(NamedTuple):
     counterparties: list[Counterparty]
 
 
-def subject_of(decision: Decision) -> str:
-    return decision.subject_id or (decision.screening.address if decision.screening else "")
-
-
 def search(database: Database, text: str, before_id: str = "") -> Found:
     """By a whole transaction, subject, address, case or decision id, in any letter case."""
     text = limits.check_text("the search", text.strip(), required=True)
@@ -75,6 +71,13 @@ def search(database: Database, text: str, before_id: str = "") -> Found:
             [] if before_id else [s.decision for s in decisions.load(connection, own_id).values()]
         )
         return _found(connection, [*by_id, *found.decisions], found.before_id)
+
+
+def named_by(database: Database, text: str, found: Iterable[Decision]) -> list[str]:
+    """The subjects and addresses that a search spells."""
+    own = {d.subject_id for d in found if d.subject_id.casefold() == text.casefold()}
+    with database.read() as connection:
+        return sorted({*map(folded, own), *_addresses(connection, folded(text), ())})
 
 
 def look_up(database: Database, subject_id: str, before_id: str = "") -> Subject:
@@ -102,11 +105,11 @@ def other_verdicts(database: Database, own: Iterable[Decision]) -> list[Case]:
     return [cases[key] for key in sorted(cases.keys() - {d.case_id for d in own}, reverse=True)]
 
 
-def exposure_today(database: Database, decision: Decision) -> Exposure | None:
+def address_today(database: Database, decision: Decision) -> Address | None:
     if decision.screening is None:
         return None
     with database.read() as connection:
-        return _today(connection, [decision.screening.address])[0].known.exposure
+        return _today(connection, [decision.screening.address])[0]
 
 
 def export(
@@ -168,7 +171,7 @@ def _unknown(subject_id: str) -> NotFoundError:
 
 def _with_term(connection: Connection, text: str, before_id: str) -> Found:
     """Without the cases."""
-    every = decisions.with_terms(connection, [text], before_id or None)
+    every = decisions.with_terms(connection, [text], limits.check_text("before", before_id) or None)
     page = list(islice(every, DECISIONS_AT_ONCE + 1))
     own = [s.decision for s in decisions.with_late_cases(connection, page[:DECISIONS_AT_ONCE])]
     return Found(own, {}, own[-1].id if len(page) > DECISIONS_AT_ONCE else "")

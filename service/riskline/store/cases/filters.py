@@ -24,7 +24,7 @@ _MOST_DECISIONS = 1000
 class _Test(NamedTuple):
     condition: Any
     # What leads a planner to the condition's own index; None where it has none.
-    index: tuple[Any, ...] | None = ()
+    hints: tuple[Any, ...] | None = ()
 
 
 def matching(
@@ -48,9 +48,9 @@ def _few(connection: sa.Connection, wanted: CaseFilter, tests: list[_Test]) -> l
         scored = list(islice(decisions.search(connection, own), _MOST_DECISIONS))
         found = decisions.with_late_cases(connection, scored)
         return list({s.decision.case_id for s in found if s.decision.case_id})
-    for condition, index in tests:
-        if index is not None:
-            probe = sa.select(cases.c.id).where(condition, *index).limit(_FEW)
+    for condition, hints in tests:
+        if hints is not None:
+            probe = sa.select(cases.c.id).where(condition, *hints).limit(_FEW)
             if len(passed := list(connection.scalars(probe))) < _FEW:
                 return passed
     return None
@@ -68,7 +68,7 @@ def _tests(wanted: CaseFilter, state: CaseState, now: int) -> Iterator[_Test]:
     if wanted.verdict:
         yield _Test(own.verdict == str(wanted.verdict), in_state)
     if wanted.overdue and resolved:
-        yield _Test(own.due_time < own.resolve_time)
+        yield _Test(own.due_time < own.resolve_time, (own.id > "",))
     elif wanted.overdue:
         yield _Test(own.due_time < now, (UNRESOLVED,))
     if wanted.audit:

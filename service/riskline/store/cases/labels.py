@@ -40,4 +40,4 @@ def of_model(connection: sa.Connection, model: str, before_id: str, limit: int) 
 
 
 def _label(row: sa.Row[Any]) -> LateLabel:
-    return LateLabel(*row)._replace(verdict=Verdict(row.verdict))
+    return LateLabel(row.decision_id, row.model, Verdict(row.verdict), row.create_time)

@@ -22,7 +22,8 @@ _INDEXES = (
     ("cases_to_reopen", "id", "reopener IS NOT NULL"),
     ("audit_cases", "audit, state", "audit"),
 )
-_OWN = "FROM events JOIN decisions ON decisions.id = events.decision_id WHERE events.case_id = cases.id"
+_OWN = """FROM events JOIN decisions ON decisions.id = events.decision_id
+    WHERE events.case_id = cases.id"""
 _SEVERAL = f"""UPDATE cases SET
     worst_id = (SELECT decisions.id {_OWN}
         ORDER BY route = 'FLAG' DESC, route = 'REVIEW' DESC, illicit_probability DESC LIMIT 1),

@@ -1,0 +1,106 @@
+"""riskline labels"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from riskline.cli import printing
+from riskline.cli.options import JsonOption
+from riskline.cli.remote import PATIENCE, Remote, with_remote
+from riskline.cli.terminal import counted, inert, print_table
+from riskline.domain import limits
+from riskline.domain.errors import InvalidInputError, quoted
+from riskline.v1 import review_pb2 as pb
+from riskline.v1.case_pb2 import Verdict
+
+app = typer.Typer(no_args_is_help=True, help="Label past decisions, such as from chargebacks.")
+
+_IDS = ("decision_id", "transaction_id", "id", "hash")
+_LABELS = ("label", "verdict", "illicit")
+_NOTES = ("note", "source", "reason")
+_MEANINGS = {
+    **dict.fromkeys(("illicit", "1", "1.0", "true", "yes"), Verdict.VERDICT_ILLICIT),
+    **dict.fromkeys(("licit", "0", "0.0", "false", "no"), Verdict.VERDICT_LICIT),
+}
+
+
+@app.command("import")
+@with_remote
+def import_labels(
+    remote: Remote,
+    file: Annotated[
+        Path,
+        typer.Argument(help="Columns: decision_id or transaction_id, label, and perhaps note."),
+    ],
+    as_json: JsonOption = False,
+) -> None:
+    """Add a file's labels. Unknown ids and conflicts are listed, and nothing is overwritten."""
+    labels, total = list(_read(file)), pb.ImportLabelsResponse()
+    with remote.connect(timeout=PATIENCE) as client:
+        for start in range(0, len(labels), limits.PAGE_SIZE):
+            part = client.import_labels(labels[start : start + limits.PAGE_SIZE])
+            part.added, part.unchanged = total.added + part.added, total.unchanged + part.unchanged
+            total.MergeFrom(part)
+    if as_json:
+        printing.print_json(total)
+        return
+    print(
+        f"Added {counted(total.added, 'label')}; {total.unchanged:,} known already, "
+        f"{counted(len(total.unknown_ids), 'unknown id')}, "
+        f"{counted(len(total.conflicts), 'conflict')}."
+    )
+    for key in total.unknown_ids:
+        print(inert(f"Unknown: {key}"))
+    for conflict in total.conflicts:
+        by = f"the verdict of case {conflict.case_id}" if conflict.case_id else "an earlier label"
+        standing = printing.words(Verdict, conflict.standing)
+        print(inert(f"Conflict: {conflict.id} stays {standing}, by {by}"))
+
+
+@app.command()
+@with_remote
+def compare(
+    remote: Remote,
+    model_name: Annotated[str, typer.Option(metavar="NAME", help="Where there are several.")] = "",
+    as_json: JsonOption = False,
+) -> None:
+    """Show how the routes given, the live version and the shadow fare on the late labels."""
+    report = remote.connect(timeout=PATIENCE).compare_on_labels(model_name)
+    if as_json:
+        printing.print_json(report)
+        return
+    print_table(
+        ["", "version", "right", "illicit and cleared", "licit and flagged", "sent to review"],
+        (
+            [
+                field.name.replace("_", " "),
+                own.version,
+                *(f"{n:,}" for n in (own.right, own.missed, own.false_alarms, own.reviews)),
+            ]
+            for field, own in report.ListFields()
+        ),
+    )
+
+
+def _read(file: Path) -> Iterator[pb.LateLabel]:
+    from riskline.files import numbers
+    from riskline.files.table import Table
+
+    table = Table(file, [*_IDS, *_LABELS, *_NOTES])
+    # Where none is there, the table names the usual column as missing.
+    names = [next(filter(table.has, usual), usual[0]) for usual in (_IDS, _LABELS)]
+    for chunk in table.chunks([*names, *filter(table.has, _NOTES)]):
+        cells = map(numbers.to_cells, chunk.columns)
+        for position, key, label, *notes in zip(chunk.positions, *cells, strict=True):
+            try:
+                numbers.check_unrounded("the id", limits.check_text("the id", key, required=True))
+                note = limits.check_text(
+                    "the note", "; ".join(filter(None, notes)), limits.NOTE_BYTES
+                )
+                if (verdict := _MEANINGS.get(label.strip().lower())) is None:
+                    raise InvalidInputError(f"the label is {quoted(label)}; give licit or illicit")
+            except InvalidInputError as error:
+                raise table.error(position, str(error)) from None
+            yield pb.LateLabel(id=key, verdict=verdict, note=note)

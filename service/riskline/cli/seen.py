@@ -1,0 +1,28 @@
+"""The revision of each case that this user was last shown, so that a change can name it."""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+from riskline.v1.case_pb2 import Case
+
+
+def remember(case: Case) -> None:
+    # A container often has no home to write to. Its scripts can give --revision.
+    with contextlib.suppress(OSError, RuntimeError):
+        (file := _file(case.id)).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(str(case.revision))
+
+
+def revision(case_id: str) -> int:
+    """0 for a case that was never shown."""
+    try:
+        return int(_file(case_id).read_text())
+    except (OSError, RuntimeError, ValueError):
+        return 0
+
+
+def _file(case_id: str) -> Path:
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(cache, "riskline", "seen", hashlib.sha256(os.fsencode(case_id)).hexdigest()[:32])

@@ -1,0 +1,204 @@
+"""Nobody settles what they did not see, or loses what they typed. In real Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+from riskline.client import CaseState, Order, Outcome, Verdict
+from riskline.store.tables import sessions
+from tests.support.accounts import FLAG, transaction
+from tests.support.browsing import click, press, sign_in
+from tests.support.casework import history, make_keys, open_case
+from tests.support.server import Server
+from tests.support.stored import run_sql
+
+LICIT = Verdict.VERDICT_LICIT
+
+
+@pytest.fixture(scope="module")
+def keyless(tmp_path_factory):
+    with Server(f"sqlite:///{tmp_path_factory.mktemp('store')}/riskline.db") as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def guarded(new_database):
+    """Under four-eyes, with each person's key."""
+    keys = make_keys(url := new_database(), first="admin", second="reviewer")
+    with Server(url, "--four-eyes") as running:
+        running.keys, running.client = keys, running.connect(api_key=keys["first"])
+        yield running
+
+
+def visit(server, page, case, person=None):
+    page.goto(f"{server.http}/cases/{case.id}")
+    if person:
+        sign_in(page, server.keys[person])
+    return page
+
+
+def state(server, case):
+    return CaseState.Name(server.client.get_case(case.id).case.state).removeprefix("CASE_STATE_")
+
+
+def test_every_decision_is_shown_and_the_worst_ranks_the_case(keyless, page):
+    client = keyless.client
+    _, case = open_case(client), open_case(client, subject_id="small", attributes={"eth": "0.1"})
+    visit(keyless, page, case)
+    large = transaction(FLAG, id=case.transaction_id, subject_id="large", attributes={"eth": "900"})
+    [flagged] = client.score([large])
+    assert next(client.list_cases(order=Order.ORDER_PROBABILITY)).worst_decision == flagged
+
+    press(page, "l", "Enter")
+    expect(page.get_by_role("alert")).to_contain_text("since you saw it: decision attached")
+    expect(page.get_by_label("Decisions").locator(".free")).to_have_text(["eth: 0.1", "eth: 900"])
+    expect(page.locator(".stats")).to_contain_text("Flag")
+    press(page, "i", "Enter")
+    assert client.get_case(case.id).history[-1].covered_decision_ids == [
+        case.decision.id,
+        flagged.id,
+    ]
+    [label] = [one for one in client.list_labels("ethereum") if one.case.id == case.id]
+    assert label.transaction.subject_id == "large"
+
+
+def test_a_decision_that_joins_before_approval_opens_the_case_again(guarded, page):
+    case = guarded.client.resolve_case(open_case(guarded.client), LICIT)
+    visit(guarded, page, case, "second")
+    guarded.client.score([transaction(FLAG, id=case.transaction_id)])
+    press(page, "a", "Enter")
+    expect(page.get_by_role("alert")).to_contain_text("decision attached, then case reopened")
+    assert state(guarded, case) == "OPEN"
+
+
+@pytest.mark.parametrize("gap", [80, 190, 300])
+def test_a_double_click_gives_one_verdict(keyless, page, gap):
+    def resolved():
+        return len(list(keyless.client.list_cases(state=CaseState.CASE_STATE_RESOLVED)))
+
+    before, _ = resolved(), [open_case(keyless.client) for _ in range(2)]
+    page.goto(keyless.http)
+    press(page, "n")
+    # From the second case on, each page has the same notice, and so its buttons in one place.
+    press(page, "u", "Enter")
+    open_case(keyless.client)
+    button = page.get_by_role("button", name="Illicit")
+    button.hover()
+    for _ in range(2):
+        page.mouse.down()
+        page.mouse.up()
+        page.wait_for_timeout(gap)
+    expect(page.get_by_role("status")).to_contain_text("resolved as illicit")
+    click(page, "Release")
+    assert resolved() == before + 2
+
+
+@pytest.mark.parametrize("button", ["Approve", "Reopen"])
+def test_a_stale_page_neither_approves_nor_reopens(guarded, page, button):
+    client = guarded.client
+    case = client.resolve_case(open_case(client), LICIT)
+    visit(guarded, page, case, "second")
+    client.resolve_case(client.reopen_case(case), LICIT, note="another reason")
+    click(page, button)
+    expect(page.get_by_role("alert")).to_contain_text('case reopened by "first", then verdict')
+    assert state(guarded, case) == "AWAITING_APPROVAL"
+
+
+def test_a_case_that_was_escalated_meanwhile_is_not_cleared(keyless, page):
+    visit(keyless, page, case := open_case(keyless.client))
+    keyless.connect(reviewer="lead").escalate_case(case)
+    press(page, "l", "Enter")
+    expect(page.get_by_role("alert")).to_contain_text('case escalated by "lead"')
+    assert state(keyless, case) == "OPEN"
+    press(page, "l", "Enter")
+    assert state(keyless, case) == "RESOLVED"
+
+
+@pytest.mark.parametrize("words", ["check this", "I said so", "ok", "see u"])
+def test_words_typed_outside_the_note_go_into_it(keyless, page, words):
+    visit(keyless, page, case := open_case(keyless.client))
+    page.keyboard.type(f"{words}\n")
+    expect(page.get_by_label("Note")).to_have_value(f"{words}\n")
+    assert history(keyless.client, case) == [("CASE_OPENED", "")]
+
+
+def test_reopening_an_approved_verdict_takes_a_note_and_a_second_person(guarded, new_page):
+    client, second = guarded.client, new_page()
+    case = client.resolve_case(open_case(client), LICIT)
+    press(visit(guarded, second, case, "second"), "a", "Enter")
+    first = visit(guarded, new_page(), case, "first")
+    click(first, "Reopen")
+    expect(first.get_by_role("alert")).to_contain_text("Note is empty")
+    first.get_by_label("Note").fill("a chargeback")
+    click(first, "Reopen")
+    expect(first.get_by_role("button", name="Reopen")).to_have_count(0)
+    stands = client.get_decision(case.decision.id)
+    assert (stands.outcome, stands.verdict) == (Outcome.OUTCOME_RELEASE, LICIT)
+
+    click(visit(guarded, second, case), "Agree to reopen")
+    assert client.get_decision(case.decision.id).outcome == Outcome.OUTCOME_PENDING
+
+
+def test_the_approval_tab_leads_to_a_verdict_to_approve(guarded, page):
+    unjudged, _ = (
+        open_case(guarded.client),
+        guarded.client.resolve_case(open_case(guarded.client), LICIT),
+    )
+    page.goto(f"{guarded.http}/?state=awaiting_approval")
+    sign_in(page, guarded.keys["second"])
+    press(page, "n")
+    expect(page.get_by_role("button", name="Approve")).to_be_visible()
+    assert len(history(guarded.client, unjudged)) == 1
+
+
+def test_each_browser_has_its_own_name_and_leases_without_keys(keyless, new_page):
+    held = []
+    for page in (new_page(), new_page()):
+        open_case(keyless.client)
+        page.goto(keyless.http)
+        press(page, "n")
+        held.append(keyless.client.get_case(page.url.rpartition("/")[2]).case)
+    assert held[0].id != held[1].id
+    assert held[0].lease.holder != held[1].lease.holder
+
+
+def test_a_note_outlasts_a_new_sign_in_an_expired_one_and_its_own_length(guarded, new_page):
+    case, key = open_case(guarded.client), guarded.keys["second"]
+    page = visit(guarded, new_page(), case, "second")
+    note, tab, old = page.get_by_label("Note"), new_page(page), new_page(page)
+    for other in (tab, old):
+        other.goto(guarded.http)
+    note.fill("an hour of work")
+    run_sql(guarded.database, f"DELETE FROM {sessions.name}")
+    tab.reload()
+    sign_in(tab, key)
+    click(page, "Comment")
+    page.get_by_role("link", name="Go back").click()
+    expect(note).to_have_value("an hour of work")
+
+    run_sql(guarded.database, f"UPDATE {sessions.name} SET expire_time = 1")
+    click(page, "Comment")
+    page.get_by_role("link", name="Sign in and go back").click()
+    sign_in(page, key)
+    expect(note).to_have_value("an hour of work")
+
+    note.fill("x" * 70_000)
+    click(page, "Comment")
+    expect(page.get_by_role("alert")).to_contain_text("the limit is 4,096")
+    expect(note).to_have_value("x" * 70_000)
+    note.fill("short")
+    click(page, "Comment")
+    expect(note).to_have_value("")
+
+    click(old, "Sign out")
+    page.reload()
+    expect(page.locator("h1")).to_have_text("Sign in")
+
+
+def test_a_note_outlasts_the_service_being_unreachable(keyless, page):
+    visit(keyless, page, case := open_case(keyless.client))
+    page.get_by_label("Note").fill("an hour of work")
+    page.route("**/cases/*", lambda route: route.abort("connectionrefused"), times=1)
+    with page.expect_event("framenavigated"):
+        page.get_by_role("button", name="Comment").click()
+    assert page.url.startswith("chrome-error:")
+    expect(visit(keyless, page, case).get_by_label("Note")).to_have_value("an hour of work")
