@@ -8,10 +8,12 @@ from typing import Annotated
 import typer
 
 from riskline.cli import (
+    decisions,
     demo,
     evaluate,
     graphs,
     keys,
+    labels,
     lists,
     models,
     policy,
@@ -38,6 +40,8 @@ app.add_typer(transfers.app, name="transfers")
 app.add_typer(lists.app, name="lists")
 app.add_typer(policy.app, name="policy")
 app.add_typer(review.app, name="review")
+app.add_typer(decisions.app, name="decisions")
+app.add_typer(labels.app, name="labels")
 app.command()(demo.demo)
 app.add_typer(models.app, name="models")
 app.command()(replay.replay)

@@ -43,7 +43,7 @@ def list_keys(database: DatabaseOption = DEFAULT_DATABASE) -> None:
     from riskline.store import keys
     from riskline.store.backends.database import Database
 
-    with closing(Database(database, create=False)) as store:
+    with closing(Database(database, create=False, upgrade=False)) as store:
         found = keys.every(store)
     print_table(
         ["id", "name", "role", "created (UTC)", "revoked (UTC)"],
