@@ -1,4 +1,5 @@
 from contextlib import closing
+from copy import deepcopy
 from types import SimpleNamespace
 
 import pytest
@@ -86,6 +87,10 @@ def test_a_spam_token_past_float32_is_out_of_range_and_keeps_its_exact_amount(cl
         ({"amount": "-1"}, "whole number"),
         ({"amount": "9" * 78}, "256 bits"),
         ({"sender": " "}, "sender is empty"),
+        ({"sender": "ab" * 20}, "0x must lead 40"),
+        ({"sender": "0x" + "a" * 39}, "0x must lead 40"),
+        ({"recipient": "0x" + "0" * 24 + "ab" * 20}, "0x must lead 40"),
+        ({"sender": "0x" + "ab" * 20 + "\u200b"}, "whole, and alone"),
         ({"time": None}, "time is unset"),
         ({"time": {"seconds": -1}}, "1970 to 9999"),
         ({"kind": "TRANSFER_KIND_TOKEN"}, "only a TOKEN"),
@@ -113,3 +118,13 @@ def test_any_model_of_the_totals_gets_its_own_columns_and_no_other_is_taken(sqli
     with closing(Database(sqlite_url)) as database:
         gathered = database.write(lambda connection: batch.of_transfers(connection, model, [call]))
     assert gathered.rows.features.tolist() == [[0, 1, 3, 3, 3]]
+
+
+def test_two_amounts_for_one_identity_are_refused_until_they_are_told_apart(client):
+    sent = [message("payer", fresh_address(), 1)]
+    sent.append(deepcopy(sent[0]))
+    sent[1].amount = "5"
+    with pytest.raises(InvalidInputError, match="another occurrence"):
+        client.record_transfers(sent)
+    sent[1].occurrence = 1
+    assert client.record_transfers(sent * 2) == 2

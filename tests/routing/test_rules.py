@@ -94,6 +94,8 @@ def test_a_rule_matches_when_every_condition_does(when, given, matches):
         (rule("features.snet = 1"), "did you mean sent"),
         (rule('kind = "nft"'), "must be one of EXTERNAL"),
         (rule("failed = true", "HOLD"), "route must be one of"),
+        (rule("exposure.at_least = 50"), "runs from 0 to 1"),
+        (rule("amount = { at_least = 10, at_most = 1 }"), "lower bound is above"),
         (rule(""), "has no condition"),
         (rule("failed = true") * 2, 'rule 2 repeats the name "r"'),
         ("#" * 300_000, "the limit is"),

@@ -16,7 +16,7 @@ from riskline.domain.batches import NO_DETAILS, Call, Details, Screened
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.messages import read_time, read_transfer
 from riskline.domain.policy import REASON_BYTES, listable
-from riskline.domain.transfers import Direction, Transfer, folded
+from riskline.domain.transfers import Direction, Transfer, contradict, folded
 from riskline.models.slot import Slot
 from riskline.v1 import decision_pb2, ledger_pb2, policy_pb2, scoring_pb2, transfer_pb2
 
@@ -68,10 +68,18 @@ def read_graph_call(message: scoring_pb2.ScoreGraphRequest, slot: Slot) -> Call:
 
 
 def read_transfers(messages: Iterable[transfer_pb2.Transfer]) -> list[Transfer]:
-    transfers = []
+    transfers, first = list[Transfer](), dict[tuple[object, ...], int]()
     for index, item in enumerate(messages):
         try:
-            transfers.append(read_transfer(item))
+            transfers.append(new := read_transfer(item))
+            identity = new.hash, new.kind, new.asset, new.sender, new.recipient, new.occurrence
+            if (same := first.setdefault(identity, index)) != index and contradict(
+                transfers[same], new
+            ):
+                raise InvalidInputError(
+                    f"transfers[{same}] is the same transfer with another amount; correct one or, "
+                    "if there were two, give this one another occurrence"
+                )
         except InvalidInputError as error:
             raise _at("transfers", index, item.hash, str(error), "hash") from None
     return transfers

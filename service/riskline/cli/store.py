@@ -78,7 +78,10 @@ def verify(
     if kept:
         print(f"Nothing up to position {max(kept).position:,} has changed since its checkpoint.")
     else:
-        print("No earlier checkpoint was given, so a rewritten or cut-off chain would pass.")
+        lacking = (
+            f"{checkpoint} holds no checkpoint yet" if checkpoint else "No --checkpoint was given"
+        )
+        print(f"{lacking}, so a rewritten or cut-off chain would have passed.")
     if checkpoint and end not in kept:
         try:
             checkpoints.add(checkpoint, end)

@@ -23,7 +23,8 @@ def list_endpoints(database: DatabaseOption = DEFAULT_DATABASE) -> None:
     from riskline.webhooks.messages import TYPES
 
     rows = []
-    with closing(Database(database, create=False)) as store:
+    with closing(Database(database, create=False, upgrade=False)) as store:
+        store.require_current()
         for endpoint in webhooks.every(store).values():
             waiting = webhooks.undelivered(store, endpoint.position, TYPES, _MOST_COUNTED)
             backlog = [f"{waiting.events:,}", f"{waiting.age_seconds:,.0f}"]
@@ -50,7 +51,8 @@ def resend(
     if not after:
         raise InvalidInputError("--after is empty; give a cursor, or start for every event")
     endpoint_id = id_of(endpoint) if "://" in endpoint else endpoint
-    with closing(Database(database, create=False)) as store:
+    with closing(Database(database, create=False, upgrade=False)) as store:
+        store.require_current()
         if endpoint_id not in webhooks.every(store):
             raise NotFoundError("no service has had that endpoint; see riskline webhooks list")
         position = 0 if after == "start" else cursors.position_of(store, after)

@@ -1,6 +1,7 @@
 """The channel, its credentials, and the retries of every call."""
 
 import random
+import re
 import ssl
 import time
 import uuid
@@ -19,6 +20,7 @@ from riskline.domain.errors import (
     OverloadedError,
     RisklineError,
     UnavailableError,
+    quoted,
 )
 from riskline.v1 import (
     ledger_pb2_grpc,
@@ -68,6 +70,10 @@ class Connection:
     ) -> None:
         self._address, self._timeout, self._retries = address, timeout, retries
         self._reviewer = reviewer
+        if address.startswith(("http://", "https://")) or re.fullmatch(r":?\d+", address):
+            raise InvalidInputError(
+                f"{quoted(address)} is not a gRPC address; give HOST:PORT, such as 127.0.0.1:50051"
+            )
         api_key = (api_key or "").strip()
         if not (api_key.isascii() and api_key.isprintable()):
             raise InvalidInputError("the API key has characters that no key has; copy it again")

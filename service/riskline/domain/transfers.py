@@ -1,6 +1,7 @@
 """Raw movements of funds. Times are microseconds since the Unix epoch."""
 
 import hashlib
+import math
 import re
 import struct
 from decimal import Context, Decimal
@@ -18,6 +19,11 @@ HASH_BYTES = 128
 
 _LATEST_TIME = 253_402_300_800 * 10**6
 _HEX = re.compile(r"0[xX][0-9a-fA-F]+")
+# An Ethereum address without its 0x, with a few digits too few or too many, or padded to 32 bytes.
+_DAMAGED_HEX = re.compile(
+    r"[0-9a-fA-F]{40}|0x(?:[0-9a-f]{36,39}|[0-9a-f]{41,44}|0{24}[0-9a-f]{40})"
+)
+_NO_ADDRESS = re.compile(r"[^\w.:@/=-]|\.\.", re.ASCII)
 _PLACE = struct.Struct(">QQL")
 _EXACT = Context(prec=100)
 
@@ -119,8 +125,8 @@ def checked(transfer: Transfer) -> Transfer:
     return Transfer(
         _address("hash", hash_, HASH_BYTES),
         time,
-        _address("sender", sender),
-        _address("recipient", recipient) if recipient or kind is Kind.TOKEN else "",
+        _party("sender", sender),
+        _party("recipient", recipient) if recipient or kind is Kind.TOKEN else "",
         amount,
         kind,
         asset,
@@ -128,10 +134,20 @@ def checked(transfer: Transfer) -> Transfer:
         position,
         occurrence,
         transfer.failed,
-        transfer.created_contract and _address("created_contract", transfer.created_contract),
+        transfer.created_contract and _party("created_contract", transfer.created_contract),
         transfer.token_name and limits.check_text("token_name", transfer.token_name),
         transfer.decimals if kind is Kind.TOKEN else None,
     )
+
+
+def contradict(one: Transfer, other: Transfer) -> bool:
+    """Whether two reports of one identity differ in amount by more than their sources explain."""
+    sources = {(report.block is None, report.position is None) for report in (one, other)}
+    # Some sources do not know a token's decimals, and some round.
+    if one.kind is Kind.TOKEN and len(sources) > 1:
+        return False
+    pairs = (one.amount, other.amount), (one.units, other.units)
+    return not any(math.isclose(*pair, rel_tol=1e-6) for pair in pairs)
 
 
 def merged(one: Transfer, other: Transfer) -> Transfer:
@@ -148,6 +164,20 @@ def merged(one: Transfer, other: Transfer) -> Transfer:
         token_name=max(one.token_name, other.token_name),
         decimals=max(decimals, default=None),
     )
+
+
+def _party(field: str, text: str) -> str:
+    """A name, a damaged address or a stray character would slip past every list."""
+    address = _address(field, text)
+    if _DAMAGED_HEX.fullmatch(address):
+        raise InvalidInputError(
+            f"{field} {quoted(text)} is not an address; 0x must lead 40 hex digits"
+        )
+    if _NO_ADDRESS.search(address):
+        raise InvalidInputError(
+            f"{field} {quoted(text)} is not an address; give it whole, and alone"
+        )
+    return address
 
 
 def _address(field: str, text: str, limit: int = limits.ID_BYTES) -> str:

@@ -21,6 +21,7 @@ _NUMBERS = (
     *("amount", "exposure", "history_length"),
     *("illicit_probability", "mutual_information", "mutual_information_percentile"),
 )
+_SHARES = ("exposure", "illicit_probability")
 _TEXTS = ("transaction_id", "subject_id", "model", "asset", "sender", "recipient", "address")
 _CHOICES: dict[str, Collection[str]] = {
     "kind": list(Kind),
@@ -129,10 +130,16 @@ def _conditions(column: str, test: Any, place: str) -> list[Condition]:
     allowed += _COMPARISONS if column.startswith(ATTRIBUTES) else ()
     if not _check_table(test, place, allowed):
         raise _at(place, f"is empty; give one of {', '.join(allowed)}")
+    bounds = {name: _number(test[name], f"{place}.{name}") for name in test if name != "not"}
+    low = max((bounds[name] for name in ("at_least", "above") if name in bounds), default=None)
+    if low is not None and low > 1 and column in _SHARES:
+        raise _at(place, "can never match, since it runs from 0 to 1")
+    if low is not None and any(bounds.get(name, low) < low for name in ("at_most", "below")):
+        raise _at(place, "can never match, since its lower bound is above its upper one")
     return [
         Among(column, _values(column, value, f"{place}.not"), negated=True)
         if name == "not"
-        else Comparison(column, _COMPARISONS[name], _number(value, f"{place}.{name}"))
+        else Comparison(column, _COMPARISONS[name], bounds[name])
         for name, value in test.items()
     ]
 

@@ -31,7 +31,6 @@ _TOO_MUCH_ETHER = 200_000_000 * 10**USUAL_DECIMALS
 _MOST_DECIMALS = 255
 _ETHER_NAMES = ("eth", "ether", "ethereum")
 _ETHER_UNIT = re.compile(r"\s*(?:eth|ether)\Z", re.IGNORECASE)
-_NO_ADDRESS = re.compile(r"[^\w.:@/=-]|\.\.", re.ASCII)
 _ZERO = re.compile(r"[0.]*(?:E-\d+)?")
 _GROUPED = re.compile(r"\d{1,3}(?:\D\d{3}){1,4}|\d{1,19}[.,]00?", re.ASCII)
 _TRUTH = {
@@ -117,8 +116,8 @@ class RowReader:
             Transfer(
                 _id("hash", row.hash or ("?" if self._plain else "")),
                 self._time(row, block),
-                _party("sender", row.sender),
-                _party("recipient", recipient),
+                _id("sender", row.sender),
+                _id("recipient", recipient),
                 amount,
                 kind,
                 asset or ETHER,
@@ -203,15 +202,6 @@ def _moves_ether(trace: Row) -> bool:
 
 def _shortened(name: str) -> str:
     return name.replace("\0", "").encode()[: limits.ID_BYTES].decode(errors="ignore").strip()
-
-
-def _party(field: str, text: str) -> str:
-    """A name, a shortened address or a stray character would slip past every list."""
-    if not (text.isascii() and text.isalnum()) and _NO_ADDRESS.search(_id(field, text.strip())):
-        raise InvalidInputError(
-            f"{field} {quoted(text)} is not an address; give it whole, and alone"
-        )
-    return text
 
 
 def _id(field: str, text: str) -> str:
