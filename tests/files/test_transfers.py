@@ -339,3 +339,11 @@ def test_most_addresses_of_both_sources_agree_on_the_ether_totals(real_data, pub
         shared = [row["address"] for row in csv.DictReader(file) if row["part"] == "table"]
     matching = sum(agreeing(each, histories[each], published)[:22].all() for each in shared)
     assert matching >= 780
+
+
+def test_a_tokens_decimals_in_one_file_set_the_scale_of_the_others(tmp_path):
+    header = "time,sender,recipient,amount,asset"
+    (tmp_path / "a.csv").write_text(f"{header}\n1700000000,a,b,2.5,usdt\n1700000000,a,b,1,other\n")
+    (tmp_path / "b.csv").write_text(f"{header},decimals\n1700000001,a,b,3,usdt,6\n")
+    chunks = read_transfers(sorted(tmp_path.iterdir()), tell=print)
+    assert [one.amount for chunk in chunks for one in chunk] == [2_500_000, 10**18, 3_000_000]

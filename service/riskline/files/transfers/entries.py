@@ -48,7 +48,10 @@ class EntryReader:
                 "probably missing. Export it in shorter periods, and give every file."
             )
         if layout.origin is Origin.WEB and layout.kind is Kind.TOKEN:
-            self.tell(f"{path} does not give its tokens' decimals, so 18 are assumed.")
+            self.tell(
+                f"{path} does not give its tokens' decimals, so 18 are assumed where no other "
+                "file of this command does."
+            )
 
     def stream(self, file: TextIO) -> Iterator[ReadRow]:
         """JSON Lines or CSV. Reads no further than the row that it yields."""

@@ -60,6 +60,8 @@ class ReadRow(NamedTuple):
     log: int
     customer: str
     direction: Direction | None
+    # The amount was given in whole tokens, and their decimals were assumed.
+    assumed: bool
 
 
 class RowReader:
@@ -136,6 +138,7 @@ class RowReader:
             zlib.crc32(",".join(re.findall(r"\d+", row.log)).encode()) if row.log else -1,
             row.customer and limits.check_text("customer", _id("customer", row.customer)),
             _meaning("direction", row.direction, _DIRECTIONS) or _DIRECTIONS.get(row.type.lower()),
+            kind is Kind.TOKEN and decimals is None and not self.in_wei,
         )
 
     def _time(self, row: Row, block: int | None) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from riskline.domain.transfers import Direction, Transfer
+from riskline.domain.transfers import LARGEST_AMOUNT, USUAL_DECIMALS, Direction, Transfer
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.transfers.entries import EntryReader
 from riskline.files.transfers.occurrences import Numbering, report
@@ -42,6 +42,8 @@ class TransferFiles:
         self._paths, self._counted = paths, counted
         self._reader = EntryReader(tell, wei, decimal)
         self.rows = 0
+        # By token, from the rows that give them.
+        self._decimals: dict[str, int] = {}
 
     def __enter__(self) -> Self:
         with ExitStack() as resources, ExitStack() as scratch:
@@ -62,13 +64,24 @@ class TransferFiles:
         self._spool.seek(0)
         start = 0
         while start < self.rows:
-            columns, customers, directions = pickle.load(self._spool)
+            columns, customers, directions, assumed = pickle.load(self._spool)
             transfers = list(map(Transfer._make, zip(*columns, strict=True)))
+            if self._decimals:
+                transfers = list(map(self._rescaled, transfers, assumed))
             rows = slice(start, start := start + len(transfers))
             occurrences = self._occurrences[rows]
             for row in np.flatnonzero(occurrences):
                 transfers[row] = transfers[row]._replace(occurrence=int(occurrences[row]))
             yield Spooled(transfers, customers, directions, self._repeated[rows].tolist())
+
+    def _rescaled(self, transfer: Transfer, assumed: bool) -> Transfer:
+        """Amounts of one token on two scales would make its exposure meaningless."""
+        if transfer.decimals is not None or transfer.asset not in self._decimals:
+            return transfer
+        decimals, amount = self._decimals[transfer.asset], transfer.amount
+        if assumed:
+            amount = min(amount * 10**decimals // 10**USUAL_DECIMALS, LARGEST_AMOUNT)
+        return transfer._replace(amount=amount, decimals=decimals)
 
     def _take(self, file: int, path: Path, numbering: Numbering) -> None:
         entries = self._reader.file(path)
@@ -77,8 +90,9 @@ class TransferFiles:
             numbering.add(
                 [report(each, row, file, origin.value) for row, (origin, each) in numbered]
             )
-            transfers, _, _, customers, directions = zip(*(each for _, each in chunk), strict=True)
-            pickle.dump((list(zip(*transfers, strict=True)), customers, directions), self._spool)
+            transfers, _, _, *beside = zip(*(each for _, each in chunk), strict=True)
+            self._decimals |= {t.asset: t.decimals for t in transfers if t.decimals is not None}
+            pickle.dump((list(zip(*transfers, strict=True)), *beside), self._spool)
             self.rows += len(chunk)
             self._counted(self.rows)
 
