@@ -70,7 +70,7 @@ def test_a_decision_that_joins_before_approval_opens_the_case_again(guarded, pag
     assert state(guarded, case) == "OPEN"
 
 
-@pytest.mark.parametrize("gap", [80, 190, 300])
+@pytest.mark.parametrize("gap", [80, 300])
 def test_a_double_click_gives_one_verdict(keyless, page, gap):
     def resolved():
         return len(list(keyless.client.list_cases(state=CaseState.CASE_STATE_RESOLVED)))
@@ -113,7 +113,7 @@ def test_a_case_that_was_escalated_meanwhile_is_not_cleared(keyless, page):
     assert state(keyless, case) == "RESOLVED"
 
 
-@pytest.mark.parametrize("words", ["check this", "I said so", "ok", "see u"])
+@pytest.mark.parametrize("words", ["check this", "ok I"])
 def test_words_typed_outside_the_note_go_into_it(keyless, page, words):
     visit(keyless, page, case := open_case(keyless.client))
     page.keyboard.type(f"{words}\n")

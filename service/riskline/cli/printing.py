@@ -37,16 +37,16 @@ def write_csv(cases: Iterable[Case]) -> None:
     writer.writerows(map(as_text, _facts(case).values()) for case in cases)
 
 
-def print_case(evidence: GetCaseResponse) -> None:
+def print_case(found: GetCaseResponse) -> None:
     """Its inputs and reasons are those of its worst decision."""
-    decision = _lead(evidence.case)
-    inputs = {own.decision.id: own.transaction for own in evidence.decisions}
-    transaction = inputs.get(decision.id, evidence.transaction)
-    heading, *facts = _facts(evidence.case).items()
+    decision = _lead(found.case)
+    inputs = {own.decision.id: own.transaction for own in found.decisions}
+    transaction = inputs.get(decision.id, found.transaction)
+    heading, *facts = _facts(found.case).items()
     facts.append(("parents", ", ".join(transaction.parent_ids)))
     print_table(list(heading), (fact for fact in facts if fact[1]))
-    if len(evidence.decisions) > 1:
-        print_decisions([own.decision for own in evidence.decisions])
+    if len(found.decisions) > 1:
+        print_decisions([own.decision for own in found.decisions])
     if transaction.attributes:
         print_table(["attribute", "value"], sorted(transaction.attributes.items()))
     print_table(
@@ -73,7 +73,7 @@ def print_case(evidence: GetCaseResponse) -> None:
                 words(Verdict, e.verdict),
                 e.note,
             ]
-            for e in evidence.history
+            for e in found.history
         ),
     )
 

@@ -32,6 +32,8 @@ def matching(
 ) -> Iterator[sa.Select[*tuple[Any, ...]]]:
     """An unordered query for each state that may have a match."""
     for state in wanted.states:
+        if not _can_match(wanted, state):
+            continue
         tests = list(_tests(wanted, state, now))
         query = sa.select(cases).where(cases.c.state == str(state), *(t.condition for t in tests))
         few = _few(connection, wanted, tests)
@@ -39,6 +41,12 @@ def matching(
             yield query
         elif few:
             yield query.where(cases.c.id.in_(few))
+
+
+def _can_match(wanted: CaseFilter, state: CaseState) -> bool:
+    if state is not CaseState.RESOLVED and (wanted.resolved or wanted.reopening):
+        return False
+    return not (wanted.agreement if state is CaseState.OPEN else wanted.holder)
 
 
 def _few(connection: sa.Connection, wanted: CaseFilter, tests: list[_Test]) -> list[str] | None:

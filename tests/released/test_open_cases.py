@@ -1,0 +1,26 @@
+"""Cases that a release left in the queue."""
+
+from contextlib import closing
+
+from riskline.domain.cases import leaning, severity
+from riskline.review import evidence
+from riskline.store.backends.database import Database
+from tests.support.stored import run_sql
+
+
+def test_an_open_case_with_several_decisions_gets_its_worst_in_the_upgrade(released):
+    [(case_id,)] = run_sql(
+        released.url, "SELECT case_id FROM events WHERE kind = 'DECISION_ATTACHED'"
+    )
+    own = f"WHERE id = '{case_id}'"
+    run_sql(
+        released.url, f"UPDATE cases SET state = 'OPEN', probability_rank = 1, leaning = '' {own}"
+    )
+    with closing(Database(released.url)) as database:
+        case, joined, _ = evidence.recent(database, case_id)
+    made = [decision for decision, _ in joined]
+    assert len(made) == 2
+    assert case.worst == max(made, key=severity)
+    assert run_sql(released.url, f"SELECT probability_rank, leaning FROM cases {own}") == [
+        (1 - max(decision.score.illicit_probability for decision in made), leaning(case.worst))
+    ]
