@@ -15,10 +15,10 @@ decision=$(jq '{transfers: [.]}' deposit.json | call TransferService/ScoreTransf
 
 if [ "$(jq --raw-output .route <<<"$decision")" != ROUTE_CLEAR ]; then
     echo "held $hash for case $(jq --raw-output .caseId <<<"$decision")"
-    # curl cannot listen for the webhook, so it asks. Reading a case needs more than a scorer's key.
+    # curl cannot listen for the webhook, so it asks.
     while
-        reply=$(jq '{id: .caseId}' <<<"$decision" | call ReviewService/GetCase) || exit
-        [ "$(jq --raw-output '.case | .state + " " + .verdict' <<<"$reply")" != "CASE_STATE_RESOLVED VERDICT_LICIT" ]
+        reply=$(jq '{id}' <<<"$decision" | call ScoringService/GetDecision) || { echo "$reply" >&2; exit 1; }
+        [ "$(jq --raw-output .outcome <<<"$reply")" != OUTCOME_RELEASE ]
     do sleep 1; done
 fi
 echo "released $hash"
