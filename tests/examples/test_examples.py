@@ -35,7 +35,7 @@ GATES = {
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     url, port = f"sqlite:///{tmp_path_factory.mktemp('examples')}/riskline.db", free_port()
-    keys = make_keys(url, gate="scorer", analyst="reviewer", admin="admin")
+    keys = make_keys(url, gate="scorer", analyst="reviewer")
     with Server(url, "--webhook", f"http://127.0.0.1:{port}/", env=SECRET) as server:
         yield server, keys, port
 
@@ -45,7 +45,7 @@ def test_a_gate_holds_a_deposit_until_its_case_is_found_licit(service, language)
     server, keys, port = service
     analyst = server.connect(api_key=keys["analyst"])
     settings = {"RISKLINE_URL": server.http, "RISKLINE_SERVER": server.address, "PORT": str(port)}
-    key = keys["admin" if language == "curl" else "gate"]
+    key = keys["gate"]
     env = environment(SECRET | settings | {"RISKLINE_API_KEY": key, "no_proxy": "*"})
 
     with subprocess.Popen(GATES[language](), env=env, stdout=subprocess.PIPE, text=True) as gate:

@@ -6,16 +6,15 @@ from riskline.client import Cause, ConflictError, InvalidInputError, ListKind, R
 from riskline.domain import policy
 from riskline.domain.cases import CaseFilter, Command, ReviewPolicy
 from riskline.domain.cases import Verdict as Finding
-from riskline.review import rules
+from riskline.review import rechecks, rules
 from riskline.review.desk import ReviewDesk
 from riskline.routing import changes
-from riskline.scoring import rechecks
 from riskline.store.backends.database import Database
 from riskline.store.log import events
 from riskline.telemetry.metrics import Metrics
 from tests.support.accounts import CLEAR, FLAG, fresh_id, transaction
 from tests.support.server import eventually
-from tests.support.stored import assert_verifies, store_call
+from tests.support.stored import assert_verifies, store_call, verify
 from tests.support.transfers import fresh_address, message, ordinary_history
 
 DENY, ALLOW = ListKind.LIST_KIND_DENY, ListKind.LIST_KIND_ALLOW
@@ -145,3 +144,24 @@ def test_reopened_decisions_wait_while_the_limit_of_them_is_open(database, monke
         for case in cases:
             desk.apply(rules.resolve, Command(case.id, "a", verdict=Finding.LICIT))
     assert opened == [3, 2, 0]
+
+
+def test_a_listing_escalates_a_waiting_case_once_and_withdraws_its_proposed_verdict(database):
+    desk = ReviewDesk(database, ReviewPolicy(four_eyes=True))
+    store_call(database, "REVIEW", subject="thief")
+    [case] = desk.queue(CaseFilter(), None, 1)
+    seen = desk.apply(rules.resolve, Command(case.id, "a", verdict=Finding.LICIT))
+    for name in "first", "second":
+        changes.import_list(
+            database, name, policy.ListKind.DENY, {"thief": ""}, changes.Author("a")
+        )
+        while rechecks.Rechecks(database, desk.policy, Metrics()).step():
+            pass
+    now = desk.case(case.id)
+    assert (now.state, now.priority.name, now.revision) == ("OPEN", "ESCALATED", seen.revision + 2)
+    with pytest.raises(ConflictError):
+        desk.apply(rules.approve, Command(case.id, "b", revision=seen.revision))
+    assert (
+        "would now be FLAG: a party is on the list first" in events.after(database, 0, 99)[-2].note
+    )
+    verify(database)

@@ -4,7 +4,9 @@ import subprocess
 import pytest
 
 from riskline.client import Verdict
+from riskline.domain import cases
 from riskline.domain.decisions import GraphMode, Lineage
+from riskline.review import labels
 from riskline.store.log import decisions, retention
 from tests.support.accounts import transaction
 from tests.support.casework import open_case
@@ -97,3 +99,10 @@ def test_a_backup_taken_under_load_restores_whole(new_database, tmp_path):
         assert restored.client.replay_decision(first[0].id).matches
         assert open_case(restored.client).id
     assert_verifies(restored_url)
+
+
+def test_a_decision_with_a_late_label_is_kept(database):
+    labelled, _ = store_call(database, "CLEAR", "CLEAR", days_old=50)
+    labels.import_late(database, [labels.Notice(labelled, cases.Verdict.ILLICIT)], "test")
+    assert retention.prune(database, 30, "test") == 1
+    assert remaining(database) == {labelled}

@@ -15,8 +15,8 @@ from riskline.models.opener import Opener
 from riskline.models.registry import Registry
 from riskline.review import overview
 from riskline.review.desk import ReviewDesk
+from riskline.review.rechecks import Rechecks
 from riskline.routing.policy import parse
-from riskline.scoring.rechecks import Rechecks
 from riskline.scoring.scorer import Scorer
 from riskline.store.backends.database import Database
 from riskline.store.ledger import policies, taints

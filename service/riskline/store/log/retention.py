@@ -14,6 +14,7 @@ from riskline.domain.decisions import GraphMode, Route
 from riskline.domain.errors import InvalidInputError
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Database
+from riskline.store.cases import labels
 from riskline.store.log import decisions, events, records, tables, terms
 from riskline.store.log.tables import calls, citations, requests
 
@@ -87,6 +88,8 @@ def _prune_between(start: int, end: int, cutoff: int, actor: str, connection: sa
 def _unneeded(connection: sa.Connection, start: int, end: int) -> set[str]:
     step = [stored.decision for stored in decisions.between(connection, start, end)]
     candidates = {d.id for d in step if d.score.route is Route.CLEAR and d.case_id is None}
+    # Retraining needs what a late label is about.
+    candidates -= labels.of_decisions(connection, candidates).keys()
 
     needs: dict[str, list[str]] = defaultdict(list)
     for citing, _, _ in decisions.with_terms(connection, list(map(terms.citing, candidates))):

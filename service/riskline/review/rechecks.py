@@ -2,16 +2,18 @@
 
 from itertools import islice
 
-from riskline.domain.batches import Screened
-from riskline.domain.cases import ReviewPolicy
+from riskline.domain import ids
+from riskline.domain.batches import ROUTE_CODE, Screened
+from riskline.domain.cases import CaseState, Command, Event, ReviewPolicy
 from riskline.domain.decisions import Decision, Route, Stored
 from riskline.ledger import exposure, screening
+from riskline.review import rules
 from riskline.routing.router import Policies
 from riskline.routing.stored import routed_again
 from riskline.store.backends.database import Connection, Database
-from riskline.store.cases import intake
+from riskline.store.cases import intake, queue
 from riskline.store.ledger import policies, taints, transfers
-from riskline.store.log import decisions
+from riskline.store.log import decisions, events
 from riskline.telemetry.metrics import Metrics
 
 # One listing must not bury the queue. Further ones wait until some of these are resolved.
@@ -46,25 +48,57 @@ class Rechecks:
             return 0
         found = list(islice(decisions.with_terms(connection, terms, last_id), size))
         taints.rechecked(connection, terms, found[-1].decision.id if len(found) == size else None)
-        cleared = [
-            stored
-            for stored in decisions.with_late_cases(connection, found)
-            if stored.decision.score.route is Route.CLEAR and not stored.decision.case_id
-        ]
         policy = self._policies.at(connection, policies.versions(connection).policy)
-        again = routed_again(
-            connection, policy, _with_exposure_now(connection, cleared), lists_now=True
-        )
-        notes = {d.id: _why(d) for d in again if d.score.route is not Route.CLEAR}
-        return len(intake.open_late(connection, notes, "", self._review)) if notes else 0
+        # What was flagged is stopped already, and what got a case late has been rechecked.
+        then = {
+            stored.decision.id: stored
+            for stored, linked in zip(
+                found, decisions.with_late_cases(connection, found), strict=True
+            )
+            if stored.decision.score.route is not Route.FLAG
+            and stored.decision.case_id == linked.decision.case_id
+        }
+        current = _with_exposure_now(connection, list(then.values()))
+        notes, happened = {}, []
+        for now in routed_again(connection, policy, current, lists_now=True):
+            before = then[now.id].decision.score.route
+            if ROUTE_CODE[now.score.route] <= ROUTE_CODE[before]:
+                continue
+            if now.case_id:
+                happened += self._escalate(connection, now, _why(before, now))
+            else:
+                notes[now.id] = _why(before, now)
+        opened = intake.open_late(connection, notes, "", self._review) if notes else []
+        for event, request in happened:
+            events.append(connection, event, request)
+        return len(opened)
+
+    def _escalate(
+        self, connection: Connection, decision: Decision, note: str
+    ) -> list[tuple[Event, events.Request | None]]:
+        """Once, so that nobody settles its unresolved case without seeing what has changed."""
+        case = queue.get(connection, decision.case_id or "", lock=True)
+        request = events.Request(f"recheck-{decision.id}-{decision.score.route}")
+        if case.state is CaseState.RESOLVED or events.made_by(connection, request):
+            return []
+        happened: list[tuple[Event, events.Request | None]] = []
+        withdraw = [rules.reopen] * (case.state is CaseState.AWAITING_APPROVAL)
+        for rule in (*withdraw, rules.escalate):
+            free = case._replace(lease=None, revision=case.revision + 1)
+            case, kind = rule(free, Command(case.id, ""), self._review, now := ids.now())
+            happened.append(
+                (case.event(kind, now, "", note), request if rule is rules.escalate else None)
+            )
+        queue.save(connection, case)
+        return happened
 
 
 def _room(connection: Connection) -> int:
     return max(MOST_OPEN_CASES - intake.unresolved_rechecks(connection), 0)
 
 
-def _with_exposure_now(connection: Connection, cleared: list[Stored]) -> list[Stored]:
-    then = {s.decision.id: s.decision.screening for s in cleared if s.decision.screening}
+def _with_exposure_now(connection: Connection, stored: list[Stored]) -> list[Stored]:
+    then = {s.decision.id: s.decision.screening for s in stored if s.decision.screening}
     rows = [Screened(*own[:3]) for own in then.values()]
     # Recording them again changes nothing, and finds where the ledger has them now.
     recorded = transfers.record(connection, [row.transfer for row in rows if row.transfer])
@@ -76,10 +110,10 @@ def _with_exposure_now(connection: Connection, cleared: list[Stored]) -> list[St
         share = known[decision.id].screening.exposure
         return decision._replace(screening=decision.screening._replace(exposure=share))
 
-    return [stored._replace(decision=now(stored.decision)) for stored in cleared]
+    return [one._replace(decision=now(one.decision)) for one in stored]
 
 
-def _why(decision: Decision) -> str:
+def _why(before: Route, decision: Decision) -> str:
     grounds, screened = decision.grounds, decision.screening
     if grounds and grounds.rule:
         cause = f"rule {grounds.rule} matches"
@@ -89,4 +123,4 @@ def _why(decision: Decision) -> str:
         cause = f"its exposure is {screened.exposure.share:.1%}"
     else:
         cause = "no list allows it any more"
-    return f"It was cleared, and would now be {decision.score.route}: {cause}."
+    return f"It was {before}, and would now be {decision.score.route}: {cause}."
