@@ -21,9 +21,10 @@ def keyless(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def guarded(new_database):
+def guarded(tmp_path_factory):
     """Under four-eyes, with each person's key."""
-    keys = make_keys(url := new_database(), first="admin", second="reviewer")
+    url = f"sqlite:///{tmp_path_factory.mktemp('store')}/riskline.db"
+    keys = make_keys(url, first="admin", second="reviewer")
     with Server(url, "--four-eyes") as running:
         running.keys, running.client = keys, running.connect(api_key=keys["first"])
         yield running
