@@ -16,6 +16,7 @@ from riskline.training.measures import BY_SOURCE, FIGURES, METHODS, figures, wri
 from riskline.training.progress import silent
 from riskline.training.sources import Sources, held_out_rows, train_from_files
 from riskline.training.splits import SplitChoice
+from tests.support.accounts import BUNDLE
 from tests.training.support import columns, riskline, tiny_recipe, write_csv, write_graph
 
 
@@ -206,7 +207,8 @@ def test_what_cannot_be_evaluated_is_refused(trained, tmp_path, monkeypatch, opt
         evaluate(trained.out, fresh(tmp_path / "new.csv"), *options)
 
 
-def test_the_shipped_model_has_the_figures_on_its_card_for_each_real_source(real_data):
+@pytest.fixture(scope="module")
+def shipped_test_rows(real_data):
     table, histories = real_data / "ethereum", real_data / "transfers"
     sources = Sources(
         table / "accounts.csv",
@@ -214,23 +216,61 @@ def test_the_shipped_model_has_the_figures_on_its_card_for_each_real_source(real
         transfers=[histories / "transfers.parquet"],
         addresses=histories / "addresses.csv",
     )
-    bundle = folder.load(shipped.BUNDLE)
-    held_out = held_out_rows(bundle, sources, {})
+    held_out = held_out_rows(BUNDLE, sources, {})
     assert held_out.warnings == ['Left out 950 addresses that have the part "table".']
+    return held_out.test
 
-    card, found = bundle.files[folder.CARD].decode().replace("\\", ""), {}
-    served = BundleRun(bundle, held_out.test)
-    views = breakdown(held_out.test, served.recipe.data, bundle.manifest.shortest_history)
-    for title, rows in views.items():
-        found[title] = figures(BundleRun(bundle, rows).judged, 0)
-        cells = [written(name, found[title][name]) for name in BY_SOURCE]
+
+@pytest.fixture(scope="module")
+def shipped_views(shipped_test_rows):
+    """The rows and figures of each real source, by title."""
+    recipe = BundleRun(BUNDLE, shipped_test_rows).recipe
+    views = breakdown(shipped_test_rows, recipe.data, BUNDLE.manifest.shortest_history)
+    return {
+        title: (rows, figures(BundleRun(BUNDLE, rows).judged, 0)) for title, rows in views.items()
+    }
+
+
+def test_the_shipped_model_has_the_figures_on_its_card_for_each_real_source(shipped_views):
+    card = (shipped.BUNDLE / folder.CARD).read_text(encoding="utf-8").replace("\\", "")
+    for title, (rows, found) in shipped_views.items():
+        cells = [written(name, found[name]) for name in BY_SOURCE]
         assert " | ".join([title, f"{len(rows):,}", str(rows.labels.sum()), *cells]) in card
-    # A floor against regressions: the target for the table, 0.91, is not met.
-    assert found["Table"]["f1"] >= 0.89
-    assert found["Table, with *erc20* at 0"]["f1"] >= 0.87
-    assert found["Histories"]["f1"] >= 0.83
-    assert found["Table"]["error_auroc"] >= 0.88
-    assert 0.07 <= found["Table"]["review_share"] <= 0.13
-    assert found["Table"]["missed_errors"] <= 9
-    # Calibration is fitted on both sources together.
-    assert figures(served.judged, 0)["calibration_error"] <= 0.02
+
+
+@pytest.mark.parametrize(
+    ("source", "figure", "least", "most"),
+    [
+        ("Table", "error_auroc", 0.88, 1),
+        ("Table", "review_share", 0.07, 0.13),
+        ("Table", "missed_errors", 0, 9),
+        ("Table, with *erc20* at 0", "f1", 0.87, 1),
+        ("Histories", "f1", 0.83, 1),
+    ],
+)
+def test_the_shipped_model_meets_these_targets(shipped_views, source, figure, least, most):
+    _, found = shipped_views[source]
+    assert least <= found[figure] <= most
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="target missed: F1 is 0.897")
+def test_the_shipped_model_reaches_an_f1_of_91_percent_on_the_table(shipped_views):
+    _, found = shipped_views["Table"]
+    assert found["f1"] >= 0.91
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="target missed: the error is 0.026")
+def test_the_shipped_model_is_calibrated_on_the_table(shipped_views):
+    _, found = shipped_views["Table"]
+    assert found["calibration_error"] <= 0.02
+
+
+def test_the_shipped_model_falls_no_further_below_the_targets_that_it_misses(shipped_views):
+    _, found = shipped_views["Table"]
+    assert found["f1"] >= 0.895
+    assert found["calibration_error"] <= 0.027
+
+
+def test_the_shipped_model_is_calibrated_on_its_sources_together(shipped_test_rows):
+    judged = BundleRun(BUNDLE, shipped_test_rows).judged
+    assert figures(judged, 0)["calibration_error"] <= 0.02
