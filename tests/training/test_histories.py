@@ -69,6 +69,12 @@ def test_addresses_that_cannot_be_used_are_left_out_with_a_note(read):
     ]
 
 
+def test_a_total_row_under_the_list_is_skipped_with_a_note(read):
+    found = read({"address": [address(0), "Total"], "label": [1, 1]})
+    assert list(found.rows.ids) == [address(0)]
+    assert found.notes[0].endswith("list.csv line 3 is a Total row, and was skipped.")
+
+
 def test_a_bare_list_counts_as_illicit_and_says_so(read):
     found = read({"address": [address(0)]})
     assert found.rows.labels.tolist() == [True]

@@ -79,6 +79,14 @@ def test_an_unusable_column_is_dropped_with_its_reason(read, cells, why):
     assert notes[0].startswith(f'Dropped column "extra": {why}')
 
 
+def test_training_says_when_a_total_row_was_skipped(tmp_path):
+    path, said = write_csv(tmp_path / "data.csv", columns()), []
+    path.write_text(path.read_text() + "Total,1.5,2.5,3.5,100\n")
+    bundle = train_from_files(tiny_recipe(), Sources(path), 0, said.append, silent).bundle
+    assert said == [f"{path} line 402 is a Total row, and was skipped."]
+    assert sum(bundle.manifest.training["rows"].values()) == 400
+
+
 def test_counts_and_flags_are_kept(read):
     counts = np.random.default_rng(0).poisson(30, 400)
     data = read(columns(count=counts, verified=["true", "false"] * 200))

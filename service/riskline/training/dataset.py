@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 from riskline.bundle.schema import Feature, Schema
 from riskline.domain.arrays import Bools, Float32s, Float64s, Indices
 from riskline.domain.errors import InvalidInputError, quoted
-from riskline.files import headers, numbers
+from riskline.files import headers, numbers, times
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.table import Table
 from riskline.training.columns import choose_features
@@ -26,12 +25,6 @@ Texts = NDArray[np.object_]
 _BINARY = {"0": False, "false": False, "1": True, "true": True}
 # As a spreadsheet or pandas writes a whole number.
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
-# Beside ISO 8601. 01/03/2024 is not among them, since either number may be the month.
-_DATE_FORMS = (
-    (re.compile(r"\d{4}/\d\d?/\d\d?"), "%Y/%m/%d"),
-    (re.compile(r"\d\d?\.\d\d?\.\d{4}"), "%d.%m.%Y"),
-    (re.compile(r"\d\d? [A-Za-z]{3} \d{4}"), "%d %b %Y"),
-)
 
 
 @dataclass(frozen=True)
@@ -152,6 +145,7 @@ def read_dataset(
     schema = schema or _schema(table, recipe, texts, notes)
 
     chunks = list(table.rows(schema.features, list(texts.values()), cite_first="id" in texts))
+    notes += sorted(table.source.notes)
     positions = [position for chunk in chunks for position in chunk.positions]
     cells = {
         role: np.array([cell for chunk in chunks for cell in chunk.texts[column]], object)
@@ -215,25 +209,14 @@ def _label_name(cell: str) -> str:
 
 
 def _times(cells: Texts, table: Table, positions: list[int]) -> Float64s:
-    parse = float if numbers.possible_marks(cells[0]) else _as_date
-    times = np.empty(len(cells))
+    numeric = numbers.possible_marks(cells[0])
+    moments = np.empty(len(cells))
     for row, cell in enumerate(cells):
         try:
-            times[row] = parse(cell)
+            moments[row] = float(cell) if numeric else times.date(cell) / 1e6
         except ValueError:
-            times[row] = np.nan
-        if not np.isfinite(times[row]):
+            moments[row] = np.nan
+        if not np.isfinite(moments[row]):
             problem = f"time {quoted(cell)} cannot be read; use only numbers or only ISO 8601"
             raise table.error(positions[row], problem)
-    return times
-
-
-def _as_date(text: str) -> float:
-    # Warehouses and block explorers append the zone by name.
-    text = text.removesuffix(" UTC")
-    for pattern, form in _DATE_FORMS:
-        if day := pattern.match(text):
-            start = datetime.strptime(day[0], form).replace(tzinfo=UTC)
-            text = start.date().isoformat() + text[day.end() :]
-    moment = datetime.fromisoformat(text)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return moments

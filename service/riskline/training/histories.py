@@ -103,6 +103,7 @@ def _read_addresses(
     if table.has("part"):
         columns["part"] = "part"
     chunks = list(table.rows((), list(columns.values())))
+    notes += sorted(table.source.notes)
     positions = [position for chunk in chunks for position in chunk.positions]
     cells = {
         role: np.array([cell.strip() for chunk in chunks for cell in chunk.texts[column]], object)
