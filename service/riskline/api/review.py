@@ -33,7 +33,7 @@ from riskline.v1 import case_pb2
 from riskline.v1 import review_pb2 as pb
 
 
-def _change(name: str, rule: rules.Rule, response: Any) -> Any:
+def _change(name: str, rule: rules.Action, response: Any) -> Any:
     """The RPC that applies one rule to one case."""
 
     async def handler(servicer: "ReviewServicer", request: Any, caller: Caller) -> Any:

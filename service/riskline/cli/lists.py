@@ -22,7 +22,7 @@ _Name = Annotated[str, typer.Argument(help="The list's name, such as ofac.")]
 _Addresses = Annotated[list[str], typer.Argument(metavar="ADDRESS...")]
 
 
-class Kind(StrEnum):
+class KindName(StrEnum):
     DENY = "deny"
     ALLOW = "allow"
     SERVICE = "service"
@@ -38,7 +38,7 @@ def import_list(
     remote: Remote,
     name: _Name,
     file: Annotated[Path, typer.Argument(help="One address on each line, a table or JSON.")],
-    kind: Annotated[Kind, typer.Option(case_sensitive=False)],
+    kind: Annotated[KindName, typer.Option(case_sensitive=False)],
     allow_empty: Annotated[
         bool, typer.Option("--allow-empty", help="Let a file without addresses empty the list.")
     ] = False,
@@ -66,7 +66,7 @@ def add(
     addresses: _Addresses,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Shown with decisions.")] = "",
     kind: Annotated[
-        Kind | None, typer.Option(case_sensitive=False, help="Needed to make a new list.")
+        KindName | None, typer.Option(case_sensitive=False, help="Needed to make a new list.")
     ] = None,
 ) -> None:
     """Add addresses to a list. Its next import replaces them."""

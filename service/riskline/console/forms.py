@@ -20,7 +20,7 @@ from riskline.routing import changes
 _DENY_LIST = "verdicts"
 _APPROVALS_SEARCHED = 200
 _SETTLING = (rules.escalate, rules.resolve, rules.approve, rules.reopen, rules.uphold)
-_RULES: dict[str, rules.Rule] = {
+_RULES: dict[str, rules.Action] = {
     rule.__name__: rule
     for rule in (rules.claim, rules.renew, rules.release, rules.free, rules.comment, *_SETTLING)
 }

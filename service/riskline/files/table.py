@@ -27,6 +27,8 @@ _ADVICE[".numbers"] = "export it as CSV"
 
 
 def check_readable(path: Path) -> None:
+    if str(path) == "-":
+        raise InvalidInputError("this command reads no pipe; save it as a file, and give that")
     if path.is_dir() and format_suffix(path) != ".parquet" and not any(path.glob("part-*.parquet")):
         raise InvalidInputError(f"{path} is a folder; give the files in it")
     if not path.is_file() and not path.is_dir():
@@ -42,7 +44,7 @@ def open_source(path: Path, otherwise: type[DelimitedSource] = DelimitedSource) 
     return kind(path)
 
 
-class Rows(NamedTuple):
+class FeatureRows(NamedTuple):
     positions: Sequence[int]
     features: Float32s
     # Which features were blank, and took their fill.
@@ -90,16 +92,19 @@ class Table:
             headers.check_present(self.source)
             others = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
             start = ", ".join(quoted(header, 30) for header in self.source.headers[:3])
+            transfers = self.has("from") or self.has("from_address") or self.has("sender")
             raise InvalidInputError(
                 f"{self.path} is missing column {quoted(missing[0])}{others}; "
                 f"its first row must name the columns, and starts with {start}"
+                + "; for raw transfers, use riskline screen"
+                * transfers
             )
         columns = [self._positions[headers.key(name)] for name in names]
         return self.source.chunks(columns, self._decimal or DecimalMark.POINT)
 
     def rows(
         self, features: Sequence[Feature], texts: Sequence[str] = (), *, cite_first: bool = True
-    ) -> Iterator[Rows]:
+    ) -> Iterator[FeatureRows]:
         """Yields checked rows, a chunk at a time. Messages cite the first text column as the id."""
         names = [feature.name for feature in features]
         mark = self.decimal_mark(names) if names else DecimalMark.POINT
@@ -111,7 +116,9 @@ class Table:
             for column, name in enumerate(texts):
                 self._check(chunk, cells[column], name, is_id=cite_first and column == 0)
             ids = cells[0] if texts and cite_first else None
-            yield Rows(chunk.positions, *self._features(chunk, names, fills, mark, ids), cells)
+            yield FeatureRows(
+                chunk.positions, *self._features(chunk, names, fills, mark, ids), cells
+            )
         if empty:
             raise InvalidInputError(f"{self.path} has a header but no rows")
 

@@ -68,7 +68,7 @@ class ReviewDesk:
             rules.claim, command, lambda store: queue.lock_next_free(store, wanted, ids.now())
         )
 
-    def apply(self, rule: rules.Rule, command: Command) -> Case:
+    def apply(self, rule: rules.Action, command: Command) -> Case:
         """Commits the change that `rule` makes together with its event, or neither."""
         limits.check_text("id", command.case_id, required=True)
         case = self._change(
@@ -99,7 +99,7 @@ class ReviewDesk:
         self.database.write(write)
 
     def _change(
-        self, rule: rules.Rule, command: Command, lock: Callable[[Connection], Case | None]
+        self, rule: rules.Action, command: Command, lock: Callable[[Connection], Case | None]
     ) -> Case | None:
         _check(command)
         request = request_of(rule, command)
@@ -118,7 +118,7 @@ class ReviewDesk:
         return self.database.write(change)
 
     def _save(
-        self, connection: Connection, rule: rules.Rule, case: Case, command: Command
+        self, connection: Connection, rule: rules.Action, case: Case, command: Command
     ) -> tuple[Case, Event]:
         if command.revision not in (0, case.revision):
             missed = min(max(case.revision - command.revision, 0), _CHANGES_NAMED)
@@ -136,7 +136,7 @@ class ReviewDesk:
         return changed, event
 
 
-def request_of(rule: rules.Rule, command: Command) -> events.Request:
+def request_of(rule: rules.Action, command: Command) -> events.Request:
     """Its digest is stored, so neither its form nor a rule's name may change."""
     return events.Request(command.request_id, [rule.__name__, command.written()])
 

@@ -22,7 +22,7 @@ USUAL_LEASE_SECONDS = 15 * 60
 _LONGEST_LEASE_SECONDS = 24 * 3600
 
 Change = tuple[Case, EventKind]
-Rule = Callable[[Case, Command, ReviewPolicy, int], Change]
+Action = Callable[[Case, Command, ReviewPolicy, int], Change]
 
 
 def claim(case: Case, command: Command, _: ReviewPolicy, now: int) -> Change:

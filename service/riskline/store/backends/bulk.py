@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-Rows = list[tuple[Any, ...]]
+Tuples = list[tuple[Any, ...]]
 
 # Both databases limit the parameters of a statement.
 _KEYS_PER_QUERY = 10_000
@@ -38,7 +38,7 @@ def insert_rows(
     connection: sa.Connection,
     table: sa.Table,
     columns: Sequence[str],
-    rows: Rows,
+    rows: Tuples,
     *,
     on_conflict: str = "",
 ) -> int:
@@ -83,7 +83,7 @@ class Query:
 
     def rows(
         self, connection: sa.Connection, *values: object, keys: Sequence[str | int] | None = None
-    ) -> Rows:
+    ) -> Tuples:
         if keys is not None and not keys:
             return []
         raw = driver(connection)

@@ -50,7 +50,7 @@ class CaseIntake:
         }
         self.has_case = self._has_case if has_capitals else self._unresolved.__contains__
         self._stamp = ids.stamp()
-        self._opened: bulk.Rows = []
+        self._opened: bulk.Tuples = []
         self._raised: list[str] = []
         # By case: the decisions that joined it, and the one that opened it if that was just now.
         self._joined: dict[str, list[Decision]] = {}
@@ -157,7 +157,7 @@ def open_late(
             about = model, d.transaction_id, d.id, case_id
             happened.append(Event(kind, now, actor, notes[d.id], *about))
         reopened += intake.flush()
-    rows: bulk.Rows = [(event.decision_id, event.case_id, not actor) for event in happened]
+    rows: bulk.Tuples = [(event.decision_id, event.case_id, not actor) for event in happened]
     bulk.insert_rows(connection, late_cases, late_cases.c.keys(), rows)
     chain = Chain(connection)
     events.append_all(connection, chain, happened + reopened)

@@ -15,7 +15,7 @@ _own = late_labels.c
 
 
 def add(connection: sa.Connection, added: Sequence[Event]) -> None:
-    rows: bulk.Rows = [(e.decision_id, e.model, str(e.verdict), e.create_time) for e in added]
+    rows: bulk.Tuples = [(e.decision_id, e.model, str(e.verdict), e.create_time) for e in added]
     bulk.insert_rows(connection, late_labels, LateLabel._fields, rows)
     chain = Chain(connection)
     events.append_all(connection, chain, added)

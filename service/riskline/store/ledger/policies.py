@@ -71,7 +71,7 @@ def save_list(
 ) -> None:
     for part in bulk.in_parts(removed):
         _REMOVE.rows(connection, saved.name, keys=part)
-    rows: bulk.Rows = [(address, saved.name, put[address]) for address in sorted(put)]
+    rows: bulk.Tuples = [(address, saved.name, put[address]) for address in sorted(put)]
     reworded = "(address, list) DO UPDATE SET reason = excluded.reason"
     bulk.insert_rows(connection, list_entries, list_entries.c.keys(), rows, on_conflict=reworded)
     connection.execute(sa.delete(lists).where(lists.c.name == saved.name))

@@ -54,7 +54,7 @@ def out_of(connection: sa.Connection, sender: str, since: bytes) -> set[Taint]:
 def replace(connection: sa.Connection, old: Collection[Taint], new: Collection[Taint]) -> None:
     for taint in old:
         _DROP.rows(connection, taint.payee, taint.place)
-    rows: bulk.Rows = [(*taint[:4], str(taint.amount)) for taint in new]
+    rows: bulk.Tuples = [(*taint[:4], str(taint.amount)) for taint in new]
     bulk.insert_rows(connection, tables.taints, Taint._fields, rows)
 
 
@@ -63,7 +63,7 @@ def tainted(connection: sa.Connection, addresses: Sequence[str]) -> list[str]:
 
 
 def add_work(connection: sa.Connection, since: Mapping[str, bytes]) -> None:
-    rows: bulk.Rows = list(since.items())
+    rows: bulk.Tuples = list(since.items())
     columns = "address", "place"
     bulk.insert_rows(connection, tables.exposure_work, columns, rows, on_conflict=_EARLIER)
 
@@ -87,7 +87,7 @@ def take_work(connection: sa.Connection) -> tuple[str, bytes] | None:
 
 
 def add_rechecks(connection: sa.Connection, terms: Collection[str]) -> None:
-    rows: bulk.Rows = [(term, "") for term in sorted(terms)]
+    rows: bulk.Tuples = [(term, "") for term in sorted(terms)]
     again = "(term) DO UPDATE SET before_id = ''"
     bulk.insert_rows(connection, tables.rechecks, ("term", "before_id"), rows, on_conflict=again)
 
@@ -110,5 +110,5 @@ def pending(connection: sa.Connection) -> int:
     return int(_PENDING.rows(connection)[0][0])
 
 
-def _taints(rows: bulk.Rows) -> list[Taint]:
+def _taints(rows: bulk.Tuples) -> list[Taint]:
     return [Taint._make((*row[:4], int(row[4]))) for row in rows]

@@ -66,7 +66,7 @@ def record(connection: sa.Connection, transfers: Iterable[Transfer]) -> Recorded
         else:
             replaced.append(key)
             touch(before, before.place)
-    rows: bulk.Rows = []
+    rows: bulk.Tuples = []
     for identity, transfer in changed.items():
         touch(transfer, place := transfer.place_with(identity))
         rows.append((identity.hex(), place, transfer.sender, transfer.payee, _text(transfer)))
@@ -119,7 +119,7 @@ def save_snapshot(
     new_marks: Sequence[tuple[str, bytes]],
 ) -> None:
     """`new_marks` are all since the snapshot before, each with the place where it first came."""
-    rows: dict[sa.Table, bulk.Rows] = {
+    rows: dict[sa.Table, bulk.Tuples] = {
         tables.marks: [(address, *mark) for mark in new_marks],
         tables.snapshots: [(address, place, _text(content))],
     }

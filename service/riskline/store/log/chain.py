@@ -45,7 +45,7 @@ class Chain:
         self.position: int = position or 0
         self.last_event_id: int = event_id or 0
         self._connection, self._hash = connection, last or START
-        self._links: bulk.Rows = []
+        self._links: bulk.Tuples = []
 
     def add(self, kind: LinkKind, key: str, digest: bytes) -> int:
         """Returns the link's position."""

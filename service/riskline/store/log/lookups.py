@@ -79,7 +79,7 @@ def _add_run(connection: sa.Connection) -> None:
     numbers = _page_numbers(postings["term"], _bits(size))
     content = postings.take(numbers.argsort(kind="stable")).tobytes()
     ends = (np.bincount(numbers).cumsum() * _POSTING.itemsize).tolist()
-    pages: bulk.Rows = [
+    pages: bulk.Tuples = [
         (position << _NUMBER_BITS | number, content[start:end])
         for number, (start, end) in enumerate(zip([0, *ends], ends, strict=False))
         if end > start
@@ -96,7 +96,7 @@ def _page_numbers(hashes: terms.Hashes, bits: int) -> NDArray[np.uint16]:
     return (hashes >> 16 >> 16 - bits).astype(np.uint16)
 
 
-def _postings(tail: bulk.Rows) -> NDArray[np.void]:
+def _postings(tail: bulk.Tuples) -> NDArray[np.void]:
     hashes = [terms.hashes_in(stored) for _, _, stored in tail]
     postings = np.empty(sum(map(len, hashes)) // 4, _POSTING)
     postings["term"] = np.frombuffer(b"".join(hashes), "<u4")
@@ -104,7 +104,7 @@ def _postings(tail: bulk.Rows) -> NDArray[np.void]:
     return postings
 
 
-def _joined(pages: bulk.Rows) -> NDArray[np.void]:
+def _joined(pages: bulk.Tuples) -> NDArray[np.void]:
     return np.frombuffer(b"".join(page for (page,) in pages), _POSTING)
 
 

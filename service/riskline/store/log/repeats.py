@@ -39,7 +39,7 @@ def answers(connection: sa.Connection, calls: Sequence[Call]) -> list[Decisions 
 
 
 def remember(connection: sa.Connection, made: Sequence[tuple[Call, Decisions]]) -> None:
-    rows: bulk.Rows = [
+    rows: bulk.Tuples = [
         (c.request_id, c.digest, own.stamp.prefix) for c, own in made if c.request_id
     ]
     added = bulk.insert_rows(connection, tables.requests, _COLUMNS, rows, on_conflict="DO NOTHING")

@@ -46,7 +46,7 @@ def record(connection: sa.Connection, entries: Sequence[Entry], policy: ReviewPo
 
     finished = [draft.finished() for entry in entries for draft in entry.drafts]
     chain = Chain(connection)
-    rows: bulk.Rows = [
+    rows: bulk.Tuples = [
         (chain.add(LinkKind.CLEAR_CALL if plain else LinkKind.CALL, str(one.place), digest), *one)
         for one, digest, plain in finished
     ]
