@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from riskline.bundle import shipped
-from riskline.cli.lists import Kind
+from riskline.cli.lists import KindName
 from riskline.cli.options import (
     DecimalOption,
     DeviceOption,
@@ -92,7 +92,7 @@ def screen(
             from riskline.cli.in_process import InProcess
 
             gate = resources.enter_context(InProcess(model or shipped.BUNDLE, engine, device))
-            lists = {Kind.DENY: deny, Kind.ALLOW: allow, Kind.SERVICE: service}
+            lists = {KindName.DENY: deny, KindName.ALLOW: allow, KindName.SERVICE: service}
             screening.set_up(gate, lists, policy)
         else:
             gate = resources.enter_context(remote.connect(timeout=PATIENCE))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from riskline.cli import terminal
-from riskline.cli.lists import Kind, warn_of_conflicts
+from riskline.cli.lists import KindName, warn_of_conflicts
 from riskline.cli.policy import policy_text
 from riskline.cli.recording import ahead
 from riskline.cli.results import Result, ResultWriter, cell
@@ -37,7 +37,7 @@ _CALL_ROWS = 1_000
 _RESUMABLE_SECONDS = 24 * 60 * 60
 
 
-def set_up(gate: Gate, lists: Mapping[Kind, list[Path] | None], policy: Path | None) -> None:
+def set_up(gate: Gate, lists: Mapping[KindName, list[Path] | None], policy: Path | None) -> None:
     """Each list is named after its file."""
     if policy is not None:
         with policy_text(policy) as toml:
