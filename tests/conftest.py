@@ -19,11 +19,15 @@ os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 # Tests run side by side, and OpenMP's threads spin while they wait for a core.
 os.environ["OMP_NUM_THREADS"] = "1"
 
+# Tests start hundreds of commands, and each would compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 ROOT = Path(__file__).resolve().parents[1]
 
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+    parser.addoption("--long", action="store_true", help="race over ten times as many cases")
 
 
 @pytest.hookimpl(wrapper=True)

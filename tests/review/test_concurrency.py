@@ -23,9 +23,9 @@ def replicas(database_url):
         yield one, other
 
 
-def test_sixteen_reviewers_resolve_5000_cases_each_exactly_once(replicas):
-    client = replicas[0].client
-    rows = [[REVIEW[name] for name in NAMES]] * 5000
+def test_sixteen_reviewers_resolve_each_case_exactly_once(replicas, pytestconfig):
+    client, count = replicas[0].client, 5000 if pytestconfig.getoption("--long") else 500
+    rows = [[REVIEW[name] for name in NAMES]] * count
     opened = {d.case_id for d in client.score(accounts.packed(rows), schema_id=SCHEMA_ID)}
 
     def work(number):
@@ -41,11 +41,11 @@ def test_sixteen_reviewers_resolve_5000_cases_each_exactly_once(replicas):
 
     assert all(shares)
     assert [case_id for case_id, _ in resolved] == sorted(opened)
-    assert len(opened) == 5000
+    assert len(opened) == count
     stored = client.list_cases(state=CaseState.CASE_STATE_RESOLVED)
     assert sorted((case.id, case.reviewer) for case in stored) == resolved
     last = open_case(client)
-    *events, end = islice(client.watch_events(), 1 + 3 * 5000 + 1)
+    *events, end = islice(client.watch_events(), 1 + 3 * count + 1)
     assert end.case_id == last.id
     assert set(Counter((kind(event), event.case_id) for event in events).values()) == {1}
 
