@@ -24,7 +24,7 @@ from riskline.scoring.pipeline import Pipeline
 from riskline.store.backends.database import Database
 from riskline.store.log import lookups, writing
 from riskline.telemetry.metrics import Metrics
-from riskline.v1.scoring_pb2 import ScoreRequest, ScoreResponse
+from riskline.v1.scoring_pb2 import ScoreRequest
 
 # Rows a call, calls a batch, and batches. These are the batches that the benchmark's loads make.
 _SHAPES = {"256 rows a call": (256, 4, 150), "16 single rows": (1, 16, 500), "1 row": (1, 1, 2000)}
@@ -38,7 +38,7 @@ _STAGES = (
     ("Encode and hash", writing.Entry, "of"),
     ("Cases, commit and sync", Database, "write"),
     ("Metrics and drift", Pipeline, "_observe"),
-    ("Reply", replies, "add_decisions"),
+    ("Reply", replies, "decisions"),
 )
 
 
@@ -87,7 +87,7 @@ def _measure(
             for made in pipeline.run(read):
                 if made is None or isinstance(made, Exception):
                     raise made or AssertionError
-                replies.add_decisions(ScoreResponse().decisions, made)
+                replies.decisions(made)
             if done % 16 == 0:
                 lookups.index_step(database)
     return spent | {"Bytes stored": path.stat().st_size / total}

@@ -76,6 +76,23 @@ def test_a_stored_decision_comes_back_with_its_inputs(client):
     assert stored.transaction == sent
 
 
+def test_a_reply_equals_what_is_stored_whatever_the_length_of_its_ids(client):
+    lengths = [1, 2, 127, 128, 129, 256]
+    sent = [
+        Transaction(id="é" * (n // 2) + "x" * (n % 2), features=row)
+        for row in (CLEAR, REVIEW)
+        for n in lengths
+    ]
+    for one, length in zip(sent, [*lengths[::-1], *[0] * len(lengths)], strict=True):
+        one.subject_id = "s" * length
+    decided = client.score(sent)
+
+    assert [(d.transaction_id, d.subject_id) for d in decided] == [
+        (t.id, t.subject_id) for t in sent
+    ]
+    assert [client.get_decision(d.id).decision for d in decided] == list(decided)
+
+
 def test_decisions_are_listed_by_transaction_subject_route_and_time(client):
     subject, start = fresh_id(), datetime.now(UTC)
     sent = [transaction(features, subject_id=subject) for features in (CLEAR, FLAG, REVIEW)]

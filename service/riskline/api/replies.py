@@ -2,13 +2,12 @@
 
 import functools
 import struct
-from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from riskline.bundle.folder import CARD
 from riskline.domain import ids
-from riskline.domain.batches import Decisions, Details, code_of, route_and_causes
+from riskline.domain.batches import NO_DETAILS, Decisions, Details, code_of, route_and_causes
 from riskline.domain.cases import Case, Event, Verdict
 from riskline.domain.decisions import Decision, Exposure, Inputs, Provenance, Versions
 from riskline.domain.messages import transfer_message
@@ -19,26 +18,33 @@ from riskline.store.log import cursors
 from riskline.v1 import case_pb2, decision_pb2, ledger_pb2, models_pb2, policy_pb2, transfer_pb2
 
 _LIST_KINDS = {kind: policy_pb2.ListKind.Value(f"LIST_KIND_{kind}") for kind in ListKind}
+# A decision: field 1, its id of 36 characters, and then the rest.
+_ROW = b"\x0a\x24%b%05x%b%b%b%b%b"
+# Fields 3 to 6, each a tag and a double.
 _NUMBERS = struct.Struct("<BdBdBdBd").pack
 
 
-def add_decisions(field: Any, made: Decisions) -> None:
-    """Fills a repeated field in place, which spares a copy of every message."""
-    shared, add = _shared_fields(made.stamp.moment, made.provenance, made.versions), field.add
-    prefix, details, case_ids = made.stamp.prefix, made.details, made.case_ids
+def decisions(made: Decisions) -> bytes:
+    """Field 1 of every scoring reply, encoded. A message for each row would cost twice as much."""
+    shared = _shared_fields(made.stamp.moment, made.provenance, made.versions)
+    prefix, details, case_ids = made.stamp.prefix.encode(), made.details, made.case_ids
     rows = zip(
         made.transaction_ids, made.subject_ids, made.numbers.tolist(), made.codes, strict=True
     )
-    for row, (name, subject, numbers, code) in enumerate(rows):
-        message = add()
-        message.MergeFromString(shared + _route_fields(code) + _NUMBERS(*_tagged(*numbers)))
-        message.id, message.transaction_id = f"{prefix}{row:05x}", name
+    parts: list[bytes] = []
+    for row, (name, subject, (mean, plain, information, percentile), code) in enumerate(rows):
+        text = name.encode()
+        numbers = _NUMBERS(0x19, mean, 0x21, plain, 0x29, information, 0x31, percentile)
+        one = _ROW % (prefix, row, _head(2, len(text)), text, numbers, _route_fields(code), shared)
         if subject:
-            message.subject_id = subject
-        if row in case_ids:
-            message.case_id = case_ids[row]
-        if row in details:
-            _add_details(message, details[row])
+            one += _head(13, len(text := subject.encode())) + text
+        if row in details or row in case_ids:
+            message = decision_pb2.Decision.FromString(one)
+            message.case_id = case_ids.get(row, "")
+            _add_details(message, details.get(row, NO_DETAILS))
+            one = message.SerializeToString()
+        parts += _head(1, len(one)), one
+    return b"".join(parts)
 
 
 def decision(record: Decision) -> decision_pb2.Decision:
@@ -46,22 +52,24 @@ def decision(record: Decision) -> decision_pb2.Decision:
     message = decision_pb2.Decision(
         id=record.id,
         transaction_id=record.transaction_id,
+        illicit_probability=score.illicit_probability,
+        unperturbed_probability=score.unperturbed_probability,
+        mutual_information=score.mutual_information,
+        mutual_information_percentile=score.mutual_information_percentile,
         subject_id=record.subject_id,
         case_id=record.case_id or "",
     )
     shared = _shared_fields(record.create_time, record.provenance, record.versions)
-    message.MergeFromString(shared + _route_fields(code_of(score)) + _NUMBERS(*_tagged(*score[:4])))
+    message.MergeFromString(shared + _route_fields(code_of(score)))
     found = record.lineage, record.screening, record.grounds, score.reasons, score.sweep
     _add_details(message, Details(None, None, (), False, *found))
     return message
 
 
-def screened(made: Decisions, with_features: bool) -> ledger_pb2.ScoreTransfersResponse:
-    response = ledger_pb2.ScoreTransfersResponse()
-    add_decisions(response.decisions, made)
-    if with_features:
-        response.packed_features.extend(row.tobytes() for row in made.features.astype("<f4"))
-    return response
+def screened(made: Decisions, with_features: bool) -> bytes:
+    features = (row.tobytes() for row in made.features.astype("<f4")) if with_features else ()
+    rest = ledger_pb2.ScoreTransfersResponse(packed_features=features)
+    return decisions(made) + rest.SerializeToString()
 
 
 def _add_details(message: decision_pb2.Decision, details: Details) -> None:
@@ -225,9 +233,14 @@ def _route_fields(code: int) -> bytes:
     return decision_pb2.Decision(route=taken, causes=named).SerializeToString()
 
 
-def _tagged(*numbers: float) -> tuple[float, ...]:
-    """A score's four numbers, each after the tag of its field: 3 to 6, of type double."""
-    return 0x19, numbers[0], 0x21, numbers[1], 0x29, numbers[2], 0x31, numbers[3]
+@functools.lru_cache(maxsize=4096)
+def _head(field: int, size: int) -> bytes:
+    """What goes before a string or a message in a field up to 15: its tag, and its size."""
+    head = bytearray([field << 3 | 2])
+    while size > 0x7F:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*head, size])
 
 
 def timestamp(moment: int | None) -> Timestamp | None:

@@ -27,7 +27,6 @@ from riskline.v1 import scoring_pb2 as pb
 _MOST_ROWS_ON_THE_LOOP = 1024
 
 _Result = TypeVar("_Result")
-_Response = TypeVar("_Response", pb.ScoreResponse, pb.ScoreStreamResponse, pb.ScoreGraphResponse)
 
 
 async def off_the_loop(rows: int, function: Callable[..., _Result], *arguments: object) -> _Result:
@@ -49,8 +48,8 @@ class ScoringServicer(Servicer):
         self._one_replay = asyncio.Lock()
 
     @unary(Role.SCORER)
-    async def Score(self, request: pb.ScoreRequest, _: Caller) -> pb.ScoreResponse:
-        return await self._score(request, pb.ScoreResponse())
+    async def Score(self, request: pb.ScoreRequest, _: Caller) -> bytes:
+        return await self._score(request)
 
     @streaming(Role.SCORER)
     async def ScoreStream(
@@ -66,7 +65,7 @@ class ScoringServicer(Servicer):
         await self._streams.serve(admitted(), lambda m: self._answer(m, caller), context.write)
 
     @unary(Role.SCORER)
-    async def ScoreGraph(self, request: pb.ScoreGraphRequest, _: Caller) -> pb.ScoreGraphResponse:
+    async def ScoreGraph(self, request: pb.ScoreGraphRequest, _: Caller) -> bytes:
         slot = self._registry.slot(request.model)
         if not slot.is_graph:
             raise InvalidInputError(
@@ -76,7 +75,7 @@ class ScoringServicer(Servicer):
         rows = len(request.nodes) + len(request.edges)
         with self._admission.admit(len(request.nodes), request.ByteSize()):
             call = await off_the_loop(rows, requests.read_graph_call, request, slot)
-            return await self._decide(call, pb.ScoreGraphResponse())
+            return await self._decide(call)
 
     @unary(Role.SCORER, *READERS)
     async def GetDecision(
@@ -135,31 +134,28 @@ class ScoringServicer(Servicer):
             response.resolve_time.CopyFrom(moment)
         return response
 
-    async def _score(self, message: requests.ScoreMessage, response: _Response) -> _Response:
+    async def _score(self, message: requests.ScoreMessage) -> bytes:
         slot = self._registry.slot(message.model)
         rows = requests.count_rows("transactions", len(message.transactions))
         with self._admission.admit(rows, message.ByteSize()):
             # Messages of one stream reach a graph model in their order, parents first.
             size = 0 if slot.is_graph else rows
             call = await off_the_loop(size, requests.read_score_call, message, slot)
-            return await self._decide(call, response)
+            return await self._decide(call)
 
-    async def _decide(self, call: Call, response: _Response) -> _Response:
+    async def _decide(self, call: Call) -> bytes:
         made = await self._scorer.score(call)
         traces.stages(call.stages)
-        await off_the_loop(len(made), replies.add_decisions, response.decisions, made)
-        return response
+        return await off_the_loop(len(made), replies.decisions, made)
 
-    async def _answer(
-        self, message: pb.ScoreStreamRequest, caller: Caller
-    ) -> pb.ScoreStreamResponse:
+    async def _answer(self, message: pb.ScoreStreamRequest, caller: Caller) -> bytes:
         response = pb.ScoreStreamResponse(request_id=message.request_id[: limits.ID_BYTES])
-        code = grpc.StatusCode.OK
+        code, decided = grpc.StatusCode.OK, b""
         try:
-            await self._score(message, response)
+            decided = await self._score(message)
         except Exception as error:
             code, response.status.message = describe(error, message)
         response.status.code = code.value[0]
         self._gate.metrics.stream_messages(code.name).inc()
         self._gate.log("ScoreStream", code, message, caller)
-        return response
+        return decided + response.SerializeToString()

@@ -36,9 +36,7 @@ class TransferServicer(Servicer):
         return pb.RecordTransfersResponse(added=added)
 
     @unary(Role.SCORER)
-    async def ScoreTransfers(
-        self, request: pb.ScoreTransfersRequest, _: Caller
-    ) -> pb.ScoreTransfersResponse:
+    async def ScoreTransfers(self, request: pb.ScoreTransfersRequest, _: Caller) -> bytes:
         slot = self._parts.registry.slot(request.model)
         rows = requests.count_rows("transfers", len(request.transfers) + len(request.addresses))
         with self._admission.admit(rows, request.ByteSize()):

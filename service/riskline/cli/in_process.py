@@ -79,4 +79,6 @@ class InProcess:
             pass
         [made] = self._pipeline.run([requests.read_transfers_call(request, self._slot)])
         assert isinstance(made, Decisions)
-        return replies.screened(made, request.with_features)
+        return ledger_pb2.ScoreTransfersResponse.FromString(
+            replies.screened(made, request.with_features)
+        )
