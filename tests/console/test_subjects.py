@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from riskline.client import ListKind, Outcome, Route, Verdict
+from riskline.client import LateLabel, ListKind, Outcome, Route, Verdict
 from tests.support.accounts import CLEAR, FLAG, REVIEW, fresh_id, transaction
 from tests.support.browsing import click, download, press, sign_in
 from tests.support.casework import make_keys, open_case
@@ -42,7 +42,11 @@ def test_a_customers_cases_are_traced_settled_together_denied_and_exported(serve
 
     page.get_by_role("link", name=customer).click()
     expect(page.locator(".timeline rect")).to_have_count(5)
-    page.locator(f'[name="case:{third.case_id}"]').uncheck()
+    expect(page.locator(f'label:has([name="case:{denied.case_id}"])')).to_contain_text(
+        "1 ETH · Flag on the list thieves"
+    )
+    for ticked in (exposed, denied):
+        page.locator(f'[name="case:{ticked.case_id}"]').check()
     page.get_by_label("Note").fill("stolen")
     click(page, "Illicit")
     outcomes = [client.get_decision(d.id).outcome for d in (exposed, denied, third)]
@@ -69,6 +73,21 @@ def test_a_customers_cases_are_traced_settled_together_denied_and_exported(serve
     press(page, "i", "Enter")
     click(page, "Deny")
     assert [listing.list for listing in client.get_address(sender).listings] == ["verdicts"]
+
+
+def test_a_customer_with_many_addresses_shows_them_all_and_the_denied_first(server, page):
+    client, customer, senders = server.client, fresh_id(), [fresh_address() for _ in range(12)]
+    made = client.score_transfers(
+        message(own, senders[0], 1, 1, subject_id=customer) for own in senders[1:]
+    )
+    client.import_list("late", ListKind.LIST_KIND_DENY, {senders[1]: ""})
+    client.import_labels([LateLabel(id=made[0].id, verdict=Verdict.VERDICT_ILLICIT)])
+    page.goto(f"{server.http}/subject?id={customer}")
+    shown = [
+        link.get_attribute("title") for link in page.locator("aside a[href^='/subject'] bdi").all()
+    ]
+    assert (shown[0], set(shown)) == (senders[1], set(senders[1:]))
+    expect(page.locator(".rows").first).to_contain_text("labelled illicit")
 
 
 def test_any_id_finds_a_cleared_decision_which_is_explained_and_can_get_a_case(server, page):

@@ -96,7 +96,7 @@ def test_users_text_stays_text_in_pages_and_downloads(server, page):
 
     page.get_by_label("Search").fill(HOSTILE)
     press(page, "Enter")
-    page.get_by_role("link", name="Open case").click()
+    page.get_by_role("link", name="Unresolved case").click()
     expect(page.get_by_text(HOSTILE, exact=True)).to_have_count(5)
     assert page.locator("main script, main img").count() == 0
     evidence = json.loads(download(page, "Download evidence").read_bytes())

@@ -184,10 +184,23 @@ def test_a_late_label_overwrites_nothing(desk):
         (named[2], judged.decision.id, judged.id, LICIT),
         (plain.id, plain.id, "", ILLICIT),
     ]
-    assert labels.import_late(desk.database, notices, "first") == (1, 1, ["absent"], conflicts)
-    assert labels.import_late(desk.database, notices, "first") == (0, 2, ["absent"], conflicts)
+    assert labels.import_late(desk.database, notices, "first") == (1, 1, ["absent"], conflicts, [])
+    assert labels.import_late(desk.database, notices, "first") == (0, 2, ["absent"], conflicts, [])
     assert labels.of_decision(desk.database, older.id) is None
     assert (desk.case(judged.id), outcome(desk, plain)) == (judged, Outcome.RELEASE)
+
+
+def test_a_late_label_revises_its_case_so_that_no_verdict_or_approval_misses_it(four_eyes):
+    fresh = opened(four_eyes)
+    proposed = change(four_eyes, rules.resolve, opened(four_eyes), verdict=LICIT)
+    notices = [labels.Notice(case.decision.id, ILLICIT, "police") for case in (fresh, proposed)]
+    labels.import_late(four_eyes.database, notices, "third")
+    for rule, stale in ((rules.resolve, fresh), (rules.approve, proposed)):
+        with pytest.raises(ConflictError, match='label added as illicit by "third"'):
+            change(four_eyes, rule, stale, "second", verdict=LICIT)
+        found = evidence.recent(four_eyes.database, stale.id)
+        assert found.late_labels[stale.decision.id][-2:] == ("third", "police")
+        assert change(four_eyes, rule, found.case, "second", verdict=LICIT).resolution
 
 
 def test_each_new_column_and_label_is_checked_against_the_events(database, database_url):
@@ -196,18 +209,22 @@ def test_each_new_column_and_label_is_checked_against_the_events(database, datab
     labels.import_late(database, [labels.Notice(flagged.id, ILLICIT)], "first")
     worst = f"worst_id = '{flagged.id}'"
     for table, tampered, restored, named in [
-        ("cases", "revision = 1", "revision = 2", "its revision was changed"),
+        ("cases", "revision = 2", "revision = 3", "its revision was changed"),
         ("cases", "reopener = 'first'", "reopener = NULL", "its reopener was changed"),
         ("cases", "worst_id = NULL", worst, "its worst_id was changed"),
         ("cases", "worst_id = decision_id", worst, "its worst_id was changed"),
         ("late_labels", "verdict = 'LICIT'", "verdict = 'ILLICIT'", "does not match its event"),
+        ("late_labels", "note = 'forged'", "note = NULL", "does not match its event"),
     ]:
         verify(database)
         run_sql(database_url, f"UPDATE {table} SET {tampered}")
         with pytest.raises(TamperedError, match=named):
             verify(database)
         run_sql(database_url, f"UPDATE {table} SET {restored}")
-    run_sql(database_url, f"INSERT INTO late_labels VALUES ('{case.decision.id}', 'm', 'LICIT', 1)")
+    run_sql(
+        database_url,
+        f"INSERT INTO late_labels VALUES ('{case.decision.id}', 'm', 'LICIT', 1, 'a', '')",
+    )
     with pytest.raises(TamperedError, match=f"late label of decision {case.decision.id}"):
         verify(database)
 

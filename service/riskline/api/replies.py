@@ -8,7 +8,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from riskline.bundle.folder import CARD
 from riskline.domain import ids
 from riskline.domain.batches import NO_DETAILS, Decisions, Details, code_of, route_and_causes
-from riskline.domain.cases import Case, Event, Verdict
+from riskline.domain.cases import Case, Event, LateLabel, Verdict
 from riskline.domain.decisions import Decision, Exposure, Inputs, Provenance, Versions
 from riskline.domain.messages import transfer_message
 from riskline.domain.policy import AddressList, Listing, ListKind
@@ -179,6 +179,16 @@ def event(record: Event) -> case_pb2.Event:
         transaction_id=record.transaction_id,
         model=record.model,
         covered_decision_ids=record.covered_ids,
+    )
+
+
+def late_label(record: LateLabel | None) -> case_pb2.Event | None:
+    return record and case_pb2.Event(
+        kind=case_pb2.EVENT_KIND_LABEL_ADDED,
+        create_time=timestamp(record.create_time),
+        actor=record.actor,
+        verdict=verdict(record.verdict),
+        note=record.note,
     )
 
 

@@ -129,7 +129,9 @@ class ReviewServicer(Servicer):
             history=map(replies.event, found.history),
             decisions=(
                 pb.CaseDecision(
-                    decision=replies.decision(d), transaction=replies.transaction(inputs)
+                    decision=replies.decision(d),
+                    transaction=replies.transaction(inputs),
+                    late_label=replies.late_label(found.late_labels.get(d.id)),
                 )
                 for d, inputs in found.decisions
             ),
@@ -214,10 +216,12 @@ class ReviewServicer(Servicer):
         notices = [
             labels.Notice(x.id, read_choice(x, "verdict", Verdict), x.note) for x in request.labels
         ]
-        added, unchanged, unknown, conflicts = await self._database.changing(
+        added, unchanged, unknown, conflicts, ambiguous = await self._database.changing(
             labels.import_late, self._database, notices, caller.acting_as(request.reviewer)
         )
-        response = pb.ImportLabelsResponse(added=added, unchanged=unchanged, unknown_ids=unknown)
+        response = pb.ImportLabelsResponse(
+            added=added, unchanged=unchanged, unknown_ids=unknown, ambiguous_ids=ambiguous
+        )
         for conflict in conflicts:
             response.conflicts.add(
                 **conflict._asdict() | {"standing": replies.verdict(conflict.standing)}

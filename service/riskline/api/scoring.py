@@ -18,6 +18,7 @@ from riskline.domain.errors import InvalidInputError
 from riskline.domain.messages import read_time
 from riskline.domain.roles import READERS, Caller, Role
 from riskline.models import replay
+from riskline.review import labels
 from riskline.scoring.admission import Admission
 from riskline.store.log import decisions
 from riskline.telemetry import traces
@@ -79,10 +80,10 @@ class ScoringServicer(Servicer):
 
     @unary(Role.SCORER, *READERS)
     async def GetDecision(
-        self, request: pb.GetDecisionRequest, _: Caller
+        self, request: pb.GetDecisionRequest, caller: Caller
     ) -> pb.GetDecisionResponse:
         decision_id = limits.check_text("id", request.id, required=True)
-        return await asyncio.to_thread(self._decision, decision_id)
+        return await asyncio.to_thread(self._decision, decision_id, caller)
 
     @unary(Role.SCORER, *READERS)
     async def ListDecisions(
@@ -117,10 +118,15 @@ class ScoringServicer(Servicer):
             replayed=replies.decision(replayed),
         )
 
-    def _decision(self, decision_id: str) -> pb.GetDecisionResponse:
+    def _decision(self, decision_id: str, caller: Caller) -> pb.GetDecisionResponse:
         decision, inputs = decisions.get(self._database, decision_id)
         outcome, case = self._desk.outcome(decision)
+        if (
+            label := labels.of_decision(self._database, decision_id)
+        ) and caller.role is Role.SCORER:
+            label = label._replace(note="")
         response = pb.GetDecisionResponse(
+            late_label=replies.late_label(label),
             decision=replies.decision(decision),
             transaction=replies.transaction(inputs),
             outcome=case_pb2.Outcome.Value(f"OUTCOME_{outcome}"),

@@ -40,7 +40,7 @@ def list_decisions(
         if len(first) > _TABLE_ROWS:
             note(f"These are the latest {_TABLE_ROWS}; --json writes them all.")
     else:
-        note("No decision matches.")
+        note("No decision matches." + " Letter case counts." * bool(subject or transaction))
 
 
 @app.command()
@@ -52,6 +52,8 @@ def show(remote: Remote, decision_id: str, as_json: JsonOption = False) -> None:
         printing.print_json(found)
         return
     printing.print_decisions([found.decision])
+    printing.print_grounds(found.decision)
+    printing.print_late_labels({found.decision.id: found.late_label})
     verdict = f", by a verdict of {printing.words(Verdict, found.verdict)}" * bool(found.verdict)
     print(f"Outcome: {printing.words(Outcome, found.outcome)}{verdict}.")
 

@@ -12,12 +12,13 @@ from riskline.cli.remote import PATIENCE, Remote, with_remote
 from riskline.cli.terminal import counted, inert, print_table
 from riskline.domain import limits
 from riskline.domain.errors import InvalidInputError, quoted
+from riskline.domain.transfers import folded
 from riskline.v1 import review_pb2 as pb
 from riskline.v1.case_pb2 import Verdict
 
 app = typer.Typer(no_args_is_help=True, help="Label past decisions, such as from chargebacks.")
 
-_IDS = ("decision_id", "transaction_id", "id", "hash")
+_IDS = ("decision_id", "transaction_id", "hash", "id")
 _LABELS = ("label", "verdict", "illicit")
 _NOTES = ("note", "source", "reason")
 _MEANINGS = {
@@ -53,6 +54,8 @@ def import_labels(
     )
     for key in total.unknown_ids:
         print(inert(f"Unknown: {key}"))
+    for key in total.ambiguous_ids:
+        print(inert(f"Left out: {key} was scored for several subjects; give the decision's id"))
     for conflict in total.conflicts:
         by = f"the verdict of case {conflict.case_id}" if conflict.case_id else "an earlier label"
         standing = printing.words(Verdict, conflict.standing)
@@ -90,10 +93,14 @@ def _read(file: Path) -> Iterator[pb.LateLabel]:
 
     table = Table(file, [*_IDS, *_LABELS, *_NOTES])
     # Where none is there, the table names the usual column as missing.
-    names = [next(filter(table.has, usual), usual[0]) for usual in (_IDS, _LABELS)]
-    for chunk in table.chunks([*names, *filter(table.has, _NOTES)]):
+    label_name = next(filter(table.has, _LABELS), _LABELS[0])
+    # A bare id beside a decision's or a transaction's is the file's own row number.
+    id_names = [*filter(table.has, _IDS[:2])] or [next(filter(table.has, _IDS), _IDS[0])]
+    given: dict[str, int] = {}
+    for chunk in table.chunks([label_name, *id_names, *filter(table.has, _NOTES)]):
         cells = map(numbers.to_cells, chunk.columns)
-        for position, key, label, *notes in zip(chunk.positions, *cells, strict=True):
+        for position, label, *rest in zip(chunk.positions, *cells, strict=True):
+            key, notes = next(filter(None, rest[: len(id_names)]), ""), rest[len(id_names) :]
             try:
                 numbers.check_unrounded("the id", limits.check_text("the id", key, required=True))
                 note = limits.check_text(
@@ -101,6 +108,8 @@ def _read(file: Path) -> Iterator[pb.LateLabel]:
                 )
                 if (verdict := _MEANINGS.get(label.strip().lower())) is None:
                     raise InvalidInputError(f"the label is {quoted(label)}; give licit or illicit")
+                if given.setdefault(folded(key.strip()), verdict) != verdict:
+                    raise InvalidInputError(f"an earlier row gives {quoted(key)} the other label")
             except InvalidInputError as error:
                 raise table.error(position, str(error)) from None
             yield pb.LateLabel(id=key, verdict=verdict, note=note)

@@ -3,18 +3,20 @@
 import csv
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from riskline.cli.terminal import print_table
+from riskline.cli.terminal import counted, print_table
+from riskline.domain.transfers import written_amount
 from riskline.files.spreadsheet import as_text
-from riskline.v1.case_pb2 import Case, CaseState, EventKind, Priority, Verdict
+from riskline.v1.case_pb2 import Case, CaseState, Event, EventKind, Priority, Verdict
 from riskline.v1.decision_pb2 import Cause, Decision, Route
 from riskline.v1.review_pb2 import GetCaseResponse, ModelOverview, Rate
+from riskline.v1.transfer_pb2 import Transfer
 
 
 def print_json(message: Message) -> None:
@@ -47,6 +49,8 @@ def print_case(found: GetCaseResponse) -> None:
     print_table(list(heading), (fact for fact in facts if fact[1]))
     if len(found.decisions) > 1:
         print_decisions([own.decision for own in found.decisions])
+    print_grounds(decision)
+    print_late_labels({own.decision.id: own.late_label for own in found.decisions})
     if transaction.attributes:
         print_table(["attribute", "value"], sorted(transaction.attributes.items()))
     print_table(
@@ -80,15 +84,58 @@ def print_case(found: GetCaseResponse) -> None:
 
 def print_decisions(decisions: Iterable[Decision]) -> None:
     print_table(
-        ["decision", "time (UTC)", "transaction", "subject", "route", "probability", "case"],
+        [
+            "decision",
+            "time (UTC)",
+            "transaction",
+            "subject",
+            "amount",
+            "route",
+            "probability",
+            "case",
+        ],
         (
             [
                 *(d.id, clock(d.create_time), d.transaction_id, d.subject_id),
+                _amount(d.screening.transfer),
                 *(words(Route, d.route), f"{d.illicit_probability:.3f}", d.case_id),
             ]
             for d in decisions
         ),
     )
+
+
+def print_grounds(decision: Decision) -> None:
+    """What stood behind its route, beside the model."""
+    screening, exposure = decision.screening, decision.screening.exposure
+    facts = {
+        "address": screening.address,
+        "amount": _amount(screening.transfer),
+        "rule": decision.routing.rule,
+        "list": decision.routing.list,
+        "exposure": f"{exposure.share:.1%}, in {counted(exposure.hops, 'hop')}"
+        * bool(exposure.path),
+    }
+    if shown := [fact for fact in facts.items() if fact[1]]:
+        print_table(["when it was decided", ""], shown)
+    if exposure.path:
+        print_table(
+            ["exposure path: from", "to", "amount", "time (UTC)"],
+            (
+                [hop.sender, hop.recipient or hop.created_contract, _amount(hop), clock(hop.time)]
+                for hop in exposure.path
+            ),
+        )
+
+
+def print_late_labels(by_decision: Mapping[str, Event]) -> None:
+    rows = [
+        [words(Verdict, label.verdict), key, clock(label.create_time), label.actor, label.note]
+        for key, label in by_decision.items()
+        if label.verdict
+    ]
+    if rows:
+        print_table(["late label", "decision", "time (UTC)", "actor", "note"], rows)
 
 
 def print_overview(models: Iterable[ModelOverview]) -> None:
@@ -121,6 +168,11 @@ def number(enum: Any, name: str | None) -> Any:
 
 def clock(moment: Timestamp) -> str:
     return f"{moment.ToDatetime():%Y-%m-%d %H:%M:%S}" if moment.seconds else ""
+
+
+def _amount(own: Transfer) -> str:
+    decimals = own.decimals if own.HasField("decimals") else None
+    return own.amount and written_amount(own.amount, decimals, own.asset, own.token_name)
 
 
 def _lead(case: Case) -> Decision:

@@ -11,7 +11,7 @@ from riskline.cli import printing, seen
 from riskline.cli.options import JsonOption
 from riskline.cli.remote import Remote, with_remote
 from riskline.cli.terminal import note as tell
-from riskline.domain.errors import InvalidInputError
+from riskline.domain.errors import ConflictError, InvalidInputError
 from riskline.v1.case_pb2 import Case, CaseState, Order, Priority, Verdict
 
 if TYPE_CHECKING:
@@ -104,6 +104,8 @@ def list_cases(
             printing.write_csv(cases)
         elif first := list(islice(cases, _TABLE_ROWS + 1)):
             printing.print_queue(first[:_TABLE_ROWS])
+            for case in first[:_TABLE_ROWS]:
+                seen.remember(case, whole=False)
             if len(first) > _TABLE_ROWS:
                 tell(f"These are the first {_TABLE_ROWS}; --json and --csv write them all.")
         else:
@@ -258,7 +260,10 @@ def open_case(
     reviewer: _Reviewer = "",
 ) -> None:
     """Open a case on any decision."""
-    _report(remote.connect(reviewer).open_case(decision_id, note=note))
+    case = remote.connect(reviewer).open_case(decision_id, note=note)
+    if case.state == CaseState.CASE_STATE_RESOLVED:
+        raise ConflictError(f"it has the resolved case {case.id}; use riskline review reopen")
+    _report(case)
 
 
 @app.command()
@@ -285,8 +290,17 @@ def overview(remote: Remote, as_json: JsonOption = False) -> None:
 
 
 def _seen(client: "Client", case_id: str) -> int:
-    """A case that was never shown is taken as it stands."""
-    return seen.revision(case_id) or client.get_case(case_id).case.revision
+    """A case that was never shown is taken as it stands, if one decision is all that it holds."""
+    revision, whole = seen.last(case_id)
+    if whole:
+        return revision
+    found = client.get_case(case_id)
+    if len(found.decisions) > 1 or any(own.HasField("late_label") for own in found.decisions):
+        raise ConflictError(
+            f"case {case_id} has several decisions or a late label; "
+            "look at it with riskline review show, or give --revision"
+        )
+    return revision or found.case.revision
 
 
 def _settled(case: Case) -> None:

@@ -4,7 +4,6 @@ import math
 import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from decimal import Decimal
 from typing import IO, Any
 from urllib.parse import urlencode
 
@@ -15,7 +14,7 @@ from riskline.console.visitors import Visitor
 from riskline.domain import errors, ids, totals
 from riskline.domain.cases import DAY, HOUR, SECOND, outcome
 from riskline.domain.roles import Role
-from riskline.domain.transfers import ETHER, USUAL_DECIMALS
+from riskline.domain.transfers import written_amount
 
 _STATUSES = {
     errors.NotFoundError: 404,
@@ -84,14 +83,6 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:,.5g}"
 
 
-def _amount(amount: int | str, decimals: int | None, asset: str, token_name: str) -> str:
-    """Exact, since it may end up in a report to the police."""
-    units = f"{Decimal(f'{amount}e-{USUAL_DECIMALS if decimals is None else decimals}'):,f}"
-    number = units.rstrip("0").rstrip(".") if "." in units else units
-    # Anyone can name a token ETH.
-    return f"{number} {ETHER if asset == ETHER else f'token {token_name or _short(asset)}'}"
-
-
 def _short(name: str, most: int = 24) -> str:
     """Ids that share a start differ at their end."""
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
@@ -111,7 +102,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(address=address, amount=_amount, outcome_of=outcome)
+_TEMPLATES.globals.update(address=address, amount=written_amount, outcome_of=outcome)
 _TEMPLATES.filters.update(
     short=_short,
     label=totals.label,

@@ -89,6 +89,7 @@ REVISING = (
     EventKind.REOPENING_PROPOSED,
     EventKind.VERDICT_UPHELD,
     EventKind.CASE_REOPENED,
+    EventKind.LABEL_ADDED,
 )
 
 
@@ -226,6 +227,8 @@ class LateLabel(NamedTuple):
     model: str
     verdict: Verdict
     create_time: int
+    actor: str
+    note: str
 
 
 def severity(decision: Decision) -> tuple[int, float]:

@@ -97,6 +97,14 @@ class Transfer(NamedTuple):
         return self.payee if direction is Direction.WITHDRAWAL else self.sender
 
 
+def written_amount(amount: int | str, decimals: int | None, asset: str, token_name: str) -> str:
+    """Exact, since it may end up in a report to the police."""
+    units = f"{Decimal(f'{amount}e-{USUAL_DECIMALS if decimals is None else decimals}'):,f}"
+    number = units.rstrip("0").rstrip(".") if "." in units else units
+    # Anyone can name a token ETH.
+    return f"{number} {ETHER if asset == ETHER else f'token {token_name or asset}'}"
+
+
 def folded(text: str) -> str:
     """Hex addresses and hashes have no case. Other spellings, such as base58, do."""
     lower = text.lower()

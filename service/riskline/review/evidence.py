@@ -8,7 +8,7 @@ from typing import IO, Any, NamedTuple
 import msgspec
 
 from riskline.domain import ids, limits
-from riskline.domain.cases import Case, Event
+from riskline.domain.cases import Case, Event, LateLabel
 from riskline.domain.decisions import Decision, Inputs, Screening
 from riskline.domain.errors import ConflictError
 from riskline.domain.transfers import Transfer
@@ -29,6 +29,7 @@ class CaseFile(NamedTuple):
     decisions: list[tuple[Decision, Inputs]]
     # The latest page.
     history: list[Event]
+    late_labels: dict[str, LateLabel]
 
 
 def recent(database: Database, case_id: str) -> CaseFile:
@@ -38,7 +39,10 @@ def recent(database: Database, case_id: str) -> CaseFile:
         found = decisions.with_inputs(
             connection, [case.decision.id, *sorted(own - {case.decision.id})]
         )
-        return CaseFile(case, found, events.of_case(connection, case_id, limits.PAGE_SIZE))
+        latest = events.of_case(connection, case_id, limits.PAGE_SIZE)
+        return CaseFile(
+            case, found, latest, labels.of_decisions(connection, own | {case.decision.id})
+        )
 
 
 def export(

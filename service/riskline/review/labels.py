@@ -1,6 +1,6 @@
 """What a model can learn from and be judged by: verdicts, and labels that come late."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -43,6 +43,7 @@ class Imported(NamedTuple):
     unchanged: int
     unknown_ids: list[str]
     conflicts: list[Conflict]
+    ambiguous_ids: list[str]
 
 
 class Marks(NamedTuple):
@@ -86,7 +87,9 @@ def import_late(database: Database, notices: Sequence[Notice], actor: str) -> Im
         if verdict not in (Verdict.LICIT, Verdict.ILLICIT):
             raise InvalidInputError(f"labels[{row}].verdict must be licit or illicit")
     with database.read() as connection:
-        named = _named(connection, {folded(notice.id.strip()) for notice in notices})
+        named, shared = _named(connection, {folded(notice.id.strip()) for notice in notices})
+    ambiguous = [notice.id for notice in notices if folded(notice.id.strip()) in shared]
+    notices = [notice for notice in notices if folded(notice.id.strip()) not in shared]
 
     def write(connection: Connection) -> Imported:
         bulk.hold(connection, bulk.Lock.PRUNING, shared=True)
@@ -102,7 +105,8 @@ def import_late(database: Database, notices: Sequence[Notice], actor: str) -> Im
                 if (given := verdicts.get(d.case_id)) and given is not verdict:
                     conflicts.append(Conflict(key, d.id, d.case_id or "", given))
                 elif d.id not in known and verdict:
-                    known[d.id], about = verdict, (d.provenance.model, d.transaction_id, d.id, "")
+                    known[d.id] = verdict
+                    about = d.provenance.model, d.transaction_id, d.id, d.case_id or ""
                     added.append(
                         Event(EventKind.LABEL_ADDED, ids.now(), actor, note, *about, verdict)
                     )
@@ -111,7 +115,7 @@ def import_late(database: Database, notices: Sequence[Notice], actor: str) -> Im
                 else:
                     conflicts.append(Conflict(key, d.id, "", known[d.id]))
         labels.add(connection, added)
-        return Imported(len(added), unchanged, unknown, conflicts)
+        return Imported(len(added), unchanged, unknown, conflicts, ambiguous)
 
     return database.write(write)
 
@@ -146,18 +150,22 @@ def _marks(pairs: Iterable[tuple[Route, Verdict]]) -> Marks:
     return Marks(right, *wrong, count.total() - right - sum(wrong))
 
 
-def _named(connection: Connection, keys: set[str]) -> dict[str, list[str]]:
-    """The decisions that each key names. A transaction's id names its latest for each model."""
+def _named(connection: Connection, keys: set[str]) -> tuple[dict[str, list[str]], set[str]]:
+    """The decisions that each key names, and the keys that were scored for several subjects.
+
+    A transaction's id names its latest decision for each model.
+    """
     by_id = decisions.load(connection, (key.lower() for key in keys))
     named = {key: [key.lower()] for key in keys if key.lower() in by_id}
-    seen = set()
+    seen, subjects = set(), defaultdict[str, set[str]](set)
     for d, _, _ in decisions.with_terms(connection, sorted(keys - named.keys())):
         transfer, own = d.screening and d.screening.transfer, folded(d.transaction_id)
-        if (d.provenance.model, own) not in seen:
-            for key in keys & {own, transfer.hash if transfer else own}:
-                seen.add((d.provenance.model, own))
+        for key in keys & {own, transfer.hash if transfer else own}:
+            subjects[key].add(folded(d.subject_id))
+            if (key, d.provenance.model, own) not in seen:
+                seen.add((key, d.provenance.model, own))
                 named.setdefault(key, []).append(d.id)
-    return named
+    return named, {key for key, own in subjects.items() if len(own - {""}) > 1}
 
 
 def _final_verdicts(connection: Connection, of: Iterable[Decision]) -> dict[str | None, Verdict]:

@@ -7,16 +7,16 @@ from typing import IO, Any, NamedTuple
 
 from riskline.domain import limits, totals
 from riskline.domain.batches import Screened
-from riskline.domain.cases import Case
+from riskline.domain.cases import Case, LateLabel
 from riskline.domain.decisions import Decision, Screening
 from riskline.domain.errors import NotFoundError, quoted
-from riskline.domain.policy import Listing
+from riskline.domain.policy import Listing, ListKind
 from riskline.domain.transfers import Transfer, folded
 from riskline.ledger import screening
 from riskline.review import evidence
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Connection, Database
-from riskline.store.cases import queue
+from riskline.store.cases import labels, queue
 from riskline.store.ledger import policies, transfers
 from riskline.store.log import decisions
 
@@ -47,13 +47,17 @@ class Found(NamedTuple):
 
     decisions: list[Decision]
     cases: dict[str, Case]
+    late_labels: dict[str, LateLabel]
     # Where the next page starts; empty on the last.
     before_id: str
 
 
 class Subject(NamedTuple):
     found: Found
+    # The denied come first, and then the most exposed.
     addresses: list[Address]
+    # Those past the first few. Their transfers are left to their own pages.
+    other_addresses: list[Address]
     # The latest, newest first. Counterparties are counted among these.
     transfers: list[Transfer]
     counterparties: list[Counterparty]
@@ -84,13 +88,15 @@ def look_up(database: Database, subject_id: str, before_id: str = "") -> Subject
     subject_id = _checked(subject_id)
     with database.read() as connection:
         found = _own(connection, subject_id, before_id)
-        addresses = _addresses(connection, subject_id, found.decisions)[:_ADDRESSES_SHOWN]
-        if not (found.decisions or found.before_id or addresses or before_id):
+        every = _today(connection, _addresses(connection, subject_id, found.decisions))
+        if not (found.decisions or found.before_id or every or before_id):
             raise _unknown(subject_id)
+        every.sort(key=_concern, reverse=True)
+        known, others = every[:_ADDRESSES_SHOWN], every[_ADDRESSES_SHOWN:]
+        addresses = [address.known.address for address in known]
         moved = {t for key in addresses for t in transfers.latest(connection, key, TRANSFERS_SHOWN)}
         latest = sorted(moved, key=lambda transfer: transfer.place, reverse=True)[:TRANSFERS_SHOWN]
-        known = _today(connection, addresses)
-        return Subject(found, known, latest, _counterparties(connection, addresses, latest))
+        return Subject(found, known, others, latest, _counterparties(connection, addresses, latest))
 
 
 def other_verdicts(database: Database, own: Iterable[Decision]) -> list[Case]:
@@ -166,7 +172,10 @@ def _checked(subject_id: str) -> str:
 
 
 def _unknown(subject_id: str) -> NotFoundError:
-    return NotFoundError(f"no decision, transfer or list names {quoted(subject_id)}")
+    return NotFoundError(
+        f"no decision, transfer or list names {quoted(subject_id)}; "
+        "letter case counts, except in the console's search"
+    )
 
 
 def _with_term(connection: Connection, text: str, before_id: str) -> Found:
@@ -174,7 +183,7 @@ def _with_term(connection: Connection, text: str, before_id: str) -> Found:
     every = decisions.with_terms(connection, [text], limits.check_text("before", before_id) or None)
     page = list(islice(every, DECISIONS_AT_ONCE + 1))
     own = [s.decision for s in decisions.with_late_cases(connection, page[:DECISIONS_AT_ONCE])]
-    return Found(own, {}, own[-1].id if len(page) > DECISIONS_AT_ONCE else "")
+    return Found(own, {}, {}, own[-1].id if len(page) > DECISIONS_AT_ONCE else "")
 
 
 def _own(connection: Connection, subject_id: str, before_id: str) -> Found:
@@ -188,7 +197,8 @@ def _own(connection: Connection, subject_id: str, before_id: str) -> Found:
 
 def _found(connection: Connection, own: list[Decision], before_id: str) -> Found:
     cases = queue.among(connection, {d.case_id for d in own if d.case_id})
-    return Found(own, {case.id: case for case in cases}, before_id)
+    late = labels.of_decisions(connection, [d.id for d in own])
+    return Found(own, {case.id: case for case in cases}, late, before_id)
 
 
 def _addresses(connection: Connection, subject_id: str, own: Iterable[Decision]) -> list[str]:
@@ -206,6 +216,10 @@ def _today(connection: Connection, addresses: list[str]) -> list[Address]:
         Address(known, dict(zip(totals.NAMES, values, strict=True)), listed.get(known.address, []))
         for known, values in screening.look_up(connection, list(map(Screened, addresses)))
     ]
+
+
+def _concern(address: Address) -> tuple[bool, float]:
+    return any(own.kind is ListKind.DENY for own in address.listings), address.known.exposure.share
 
 
 def _history(connection: Connection, address: str) -> Iterator[Transfer]:

@@ -183,19 +183,25 @@ class CaseDecision(_message.Message):
 
     DECISION_FIELD_NUMBER: _builtins.int
     TRANSACTION_FIELD_NUMBER: _builtins.int
+    LATE_LABEL_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def decision(self) -> _decision_pb2.Decision: ...
     @_builtins.property
     def transaction(self) -> _decision_pb2.Transaction: ...
+    @_builtins.property
+    def late_label(self) -> _case_pb2.Event:
+        """As in GetDecisionResponse."""
+
     def __init__(
         self,
         *,
         decision: _decision_pb2.Decision | None = ...,
         transaction: _decision_pb2.Transaction | None = ...,
+        late_label: _case_pb2.Event | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "transaction", b"transaction"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "late_label", b"late_label", "transaction", b"transaction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "transaction", b"transaction"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "late_label", b"late_label", "transaction", b"transaction"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1157,12 +1163,17 @@ class ImportLabelsResponse(_message.Message):
     UNCHANGED_FIELD_NUMBER: _builtins.int
     UNKNOWN_IDS_FIELD_NUMBER: _builtins.int
     CONFLICTS_FIELD_NUMBER: _builtins.int
+    AMBIGUOUS_IDS_FIELD_NUMBER: _builtins.int
     added: _builtins.int
     unchanged: _builtins.int
     @_builtins.property
     def unknown_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def conflicts(self) -> _containers.RepeatedCompositeFieldContainer[Global___LabelConflict]: ...
+    @_builtins.property
+    def ambiguous_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Scored for several subjects, and so not labelled. Give the decision's id instead."""
+
     def __init__(
         self,
         *,
@@ -1170,10 +1181,11 @@ class ImportLabelsResponse(_message.Message):
         unchanged: _builtins.int = ...,
         unknown_ids: _abc.Iterable[_builtins.str] | None = ...,
         conflicts: _abc.Iterable[Global___LabelConflict] | None = ...,
+        ambiguous_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "conflicts", b"conflicts", "unchanged", b"unchanged", "unknown_ids", b"unknown_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "ambiguous_ids", b"ambiguous_ids", "conflicts", b"conflicts", "unchanged", b"unchanged", "unknown_ids", b"unknown_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -183,7 +183,7 @@ class ReviewServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def OpenCase(self, request, context):
-        """Opens a case on any decision, or returns the one that it has.
+        """Opens a case on any decision, or returns the one that it has, even if that is resolved.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

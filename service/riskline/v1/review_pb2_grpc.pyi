@@ -52,7 +52,7 @@ class ReviewServiceStub:
     ExportSubject: _grpc.UnaryUnaryMultiCallable[_review_pb2.ExportSubjectRequest, _review_pb2.ExportSubjectResponse]
     """Returns the evidence on a customer or address as one file."""
     OpenCase: _grpc.UnaryUnaryMultiCallable[_review_pb2.OpenCaseRequest, _review_pb2.OpenCaseResponse]
-    """Opens a case on any decision, or returns the one that it has."""
+    """Opens a case on any decision, or returns the one that it has, even if that is resolved."""
     ClaimCase: _grpc.UnaryUnaryMultiCallable[_review_pb2.ClaimCaseRequest, _review_pb2.ClaimCaseResponse]
     """Takes a lease on a case, or on the next one that nobody holds."""
     RenewLease: _grpc.UnaryUnaryMultiCallable[_review_pb2.RenewLeaseRequest, _review_pb2.RenewLeaseResponse]
@@ -105,7 +105,7 @@ class ReviewServiceAsyncStub(ReviewServiceStub):
     ExportSubject: _aio.UnaryUnaryMultiCallable[_review_pb2.ExportSubjectRequest, _review_pb2.ExportSubjectResponse]  # type: ignore[assignment]
     """Returns the evidence on a customer or address as one file."""
     OpenCase: _aio.UnaryUnaryMultiCallable[_review_pb2.OpenCaseRequest, _review_pb2.OpenCaseResponse]  # type: ignore[assignment]
-    """Opens a case on any decision, or returns the one that it has."""
+    """Opens a case on any decision, or returns the one that it has, even if that is resolved."""
     ClaimCase: _aio.UnaryUnaryMultiCallable[_review_pb2.ClaimCaseRequest, _review_pb2.ClaimCaseResponse]  # type: ignore[assignment]
     """Takes a lease on a case, or on the next one that nobody holds."""
     RenewLease: _aio.UnaryUnaryMultiCallable[_review_pb2.RenewLeaseRequest, _review_pb2.RenewLeaseResponse]  # type: ignore[assignment]
@@ -185,7 +185,7 @@ class ReviewServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _review_pb2.OpenCaseRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_review_pb2.OpenCaseResponse, _abc.Awaitable[_review_pb2.OpenCaseResponse]]:
-        """Opens a case on any decision, or returns the one that it has."""
+        """Opens a case on any decision, or returns the one that it has, even if that is resolved."""
 
     @_abc_1.abstractmethod
     def ClaimCase(

@@ -285,6 +285,7 @@ class GetDecisionResponse(_message.Message):
     OUTCOME_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
     RESOLVE_TIME_FIELD_NUMBER: _builtins.int
+    LATE_LABEL_FIELD_NUMBER: _builtins.int
     outcome: _case_pb2.Outcome.ValueType
     verdict: _case_pb2.Verdict.ValueType
     """The final verdict behind the outcome, and its time. Unset where the route alone gives it."""
@@ -296,6 +297,10 @@ class GetDecisionResponse(_message.Message):
 
     @_builtins.property
     def resolve_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def late_label(self) -> _case_pb2.Event:
+        """The verdict, time, actor and note of its late label, if it has one."""
+
     def __init__(
         self,
         *,
@@ -304,10 +309,11 @@ class GetDecisionResponse(_message.Message):
         outcome: _case_pb2.Outcome.ValueType = ...,
         verdict: _case_pb2.Verdict.ValueType = ...,
         resolve_time: _timestamp_pb2.Timestamp | None = ...,
+        late_label: _case_pb2.Event | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "resolve_time", b"resolve_time", "transaction", b"transaction"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "late_label", b"late_label", "resolve_time", b"resolve_time", "transaction", b"transaction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "outcome", b"outcome", "resolve_time", b"resolve_time", "transaction", b"transaction", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "late_label", b"late_label", "outcome", b"outcome", "resolve_time", b"resolve_time", "transaction", b"transaction", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

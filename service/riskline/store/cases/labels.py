@@ -1,5 +1,6 @@
 """Late labels. Each is a copy of its event, kept where a decision's id finds it."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -7,15 +8,27 @@ import sqlalchemy as sa
 
 from riskline.domain.cases import Event, LateLabel, Verdict
 from riskline.store.backends import bulk
-from riskline.store.cases.tables import late_labels
+from riskline.store.cases.tables import cases, late_labels
 from riskline.store.log import events
 from riskline.store.log.chain import Chain
 
 _own = late_labels.c
+_REVISE = (
+    sa.update(cases)
+    .where(cases.c.id == sa.bindparam("case_id"))
+    .values(revision=cases.c.revision + sa.bindparam("count"))
+)
 
 
 def add(connection: sa.Connection, added: Sequence[Event]) -> None:
-    rows: bulk.Tuples = [(e.decision_id, e.model, str(e.verdict), e.create_time) for e in added]
+    """Each one revises its decision's case, so that no verdict is given without seeing it."""
+    revised = Counter(event.case_id for event in added if event.case_id)
+    if changes := [{"case_id": key, "count": revised[key]} for key in sorted(revised)]:
+        connection.execute(_REVISE, changes)
+    rows: bulk.Tuples = [
+        (e.decision_id, e.model, str(e.verdict), e.create_time, e.actor, e.note or None)
+        for e in added
+    ]
     bulk.insert_rows(connection, late_labels, LateLabel._fields, rows)
     chain = Chain(connection)
     events.append_all(connection, chain, added)
@@ -40,4 +53,4 @@ def of_model(connection: sa.Connection, model: str, before_id: str, limit: int) 
 
 
 def _label(row: sa.Row[Any]) -> LateLabel:
-    return LateLabel(row.decision_id, row.model, Verdict(row.verdict), row.create_time)
+    return LateLabel._make(row)._replace(verdict=Verdict(row.verdict), note=row.note or "")

@@ -77,4 +77,6 @@ late_labels = Table(
     Column("model", Text, nullable=False),
     Column("verdict", Text, nullable=False),
     Column("create_time", BigInteger, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("note", Text),
 )

@@ -50,4 +50,6 @@ def upgrade() -> None:
         sa.Column("model", _TEXT, nullable=False),
         sa.Column("verdict", _TEXT, nullable=False),
         sa.Column("create_time", sa.BigInteger, nullable=False),
+        sa.Column("actor", _TEXT, nullable=False),
+        sa.Column("note", _TEXT),
     )
