@@ -56,10 +56,12 @@ $(BIN)/pip:
 	@touch $@
 
 # MLServer's pins conflict with ours. It gets our releases of the libraries that do the work,
-# but an older uvloop, without which its workers die at start.
+# but an older uvloop, without which its workers die at start, and a pair of OpenTelemetry
+# packages that agree, which pip does not always find by itself.
 .tools/mlserver/.installed: .venv/.development
 	@echo "Installing MLServer into .tools/mlserver"
 	$(PYTHON) -m venv .tools/mlserver
 	.tools/mlserver/bin/pip install --quiet mlserver==1.7.1 'uvloop<0.22' \
+		opentelemetry-instrumentation-fastapi==0.60b1 opentelemetry-instrumentation-grpc==0.60b1 \
 		$$($(BIN)/pip list --format freeze | grep -E '^(grpcio|numpy|onnxruntime(.gpu)?)==')
 	@touch $@
