@@ -167,7 +167,7 @@ def _read(message: ScoreMessage | scoring_pb2.ScoreGraphRequest, field: str, slo
             raise _at(field, index, item.id, str(error)) from None
     features: Float32s = np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), -1)
 
-    if not (finite := np.isfinite(features)).all():
+    if np.count_nonzero(finite := np.isfinite(features)) < finite.size:
         index, column = np.argwhere(~finite)[0].tolist()
         item, name = items[index], schema.names[column]
         value = item.features.get(name, float(features[index, column]))

@@ -9,7 +9,7 @@ import numpy as np
 from riskline.domain.arrays import Float32s
 
 # A tile's activations fit a CPU's cache; a GPU takes the batch whole.
-CPU_TILE_ROWS = 64
+CPU_TILE_ROWS = 128
 
 
 class Device(StrEnum):
@@ -50,8 +50,8 @@ def first_line(error: Exception) -> str:
 class Engine:
     """Runs one graph from raw features, (rows, features), to a row of outputs for each."""
 
-    def __init__(self, session: Session, tile_rows: int = CPU_TILE_ROWS) -> None:
-        self._session, self._tile_rows = session, tile_rows
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self.device = session.device
 
     def run(self, features: Float32s) -> Float32s:
@@ -65,7 +65,7 @@ class Engine:
         self._batch(np.zeros((1, width), np.float32))
 
     def _batch(self, features: Float32s) -> Float32s:
-        return self._in_pieces(features, self._tile_rows)
+        return self._in_pieces(features, CPU_TILE_ROWS)
 
     def _in_pieces(self, features: Float32s, rows: int) -> Float32s:
         if len(features) <= rows:

@@ -9,13 +9,10 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeVar
 
 from riskline.domain.errors import InvalidInputError, RisklineError
-from riskline.engines.base import CPU_TILE_ROWS, Device, Engine, Runtime, first_line
+from riskline.engines.base import Device, Engine, Runtime, first_line
 from riskline.engines.buckets import BucketedEngine, BucketSession
 from riskline.engines.graph_engine import GraphEngine
 from riskline.engines.threads import usable_cpus
-
-# Weights and activations share the cache, so a small network has room for larger tiles.
-_SMALL_GRAPH_BYTES = 256 * 1024
 
 _Opened = TypeVar("_Opened")
 _log = logging.getLogger(__name__)
@@ -31,8 +28,7 @@ def open_engines(
 ) -> Engines:
     def open_on(device: Device) -> Engines:
         sweep, reasons = open_sessions(files, runtime, device, threads)
-        small = len(files["sweep.onnx"]) < _SMALL_GRAPH_BYTES
-        return Engines(_engine(sweep, CPU_TILE_ROWS * (2 if small else 1)), _engine(reasons))
+        return Engines(_engine(sweep), _engine(reasons))
 
     def trial(engines: Engines) -> None:
         for engine in engines:
@@ -90,8 +86,8 @@ def _width(files: Mapping[str, bytes]) -> int:
     return len(json.loads(files["manifest.json"])["inputs"]["features"])
 
 
-def _engine(session: BucketSession, tile_rows: int = CPU_TILE_ROWS) -> Engine:
-    return BucketedEngine(session) if session.device is Device.CUDA else Engine(session, tile_rows)
+def _engine(session: BucketSession) -> Engine:
+    return BucketedEngine(session) if session.device is Device.CUDA else Engine(session)
 
 
 def open_sessions(

@@ -12,7 +12,7 @@ Item = TypeVar("Item", bound=Sized)
 Result = TypeVar("Result")
 
 # A smaller batch waits for the one in progress: a second thread would only take turns with it.
-_ROWS_WORTH_A_THREAD = 100
+_ROWS_WORTH_A_THREAD = 200
 
 
 class Batcher(Generic[Item, Result]):
@@ -32,7 +32,7 @@ class Batcher(Generic[Item, Result]):
         self._waiting: list[tuple[asyncio.Future[Result], Item]] = []
         self._running: dict[int, list[tuple[asyncio.Future[Result], Item]]] = {}
         self._handed = queue.SimpleQueue[list[tuple[asyncio.Future[Result], Item]] | None]()
-        self._scheduled = False
+        self._scheduled, self._waiting_rows = False, 0
         self._workers = [threading.Thread(target=self._work, daemon=True) for _ in range(threads)]
         for worker in self._workers:
             worker.start()
@@ -41,7 +41,8 @@ class Batcher(Generic[Item, Result]):
         """An item whose future is cancelled before its turn leaves no work behind."""
         future: asyncio.Future[Result] = self._loop.create_future()
         self._waiting.append((future, item))
-        if not self._scheduled and len(self._running) < self._threads:
+        self._waiting_rows += len(item)
+        if not self._scheduled and self._may_start():
             # Not at once, so that the calls which arrived together go together.
             self._scheduled = True
             self._loop.call_soon(self._hand_over)
@@ -53,7 +54,7 @@ class Batcher(Generic[Item, Result]):
             for future, _ in batch:
                 if not future.done():
                     future.set_exception(error())
-        self._waiting = []
+        self._waiting, self._waiting_rows = [], 0
 
     async def close(self) -> None:
         for _ in self._workers:
@@ -61,17 +62,21 @@ class Batcher(Generic[Item, Result]):
         for worker in self._workers:
             await asyncio.to_thread(worker.join)
 
+    def _may_start(self) -> bool:
+        enough = self._waiting_rows >= _ROWS_WORTH_A_THREAD
+        return not self._running or (enough and len(self._running) < self._threads)
+
     def _hand_over(self) -> None:
         self._scheduled = False
         self._waiting = [entry for entry in self._waiting if not entry[0].done()]
-        while self._waiting and len(self._running) < self._threads:
+        self._waiting_rows = sum(len(item) for _, item in self._waiting)
+        while self._waiting and self._may_start():
             count = rows = 0
             for _, item in self._waiting:
                 if count and rows + len(item) > self._most_rows:
                     break
                 count, rows = count + 1, rows + len(item)
-            if self._running and rows < _ROWS_WORTH_A_THREAD:
-                return
+            self._waiting_rows -= rows
             batch, self._waiting = self._waiting[:count], self._waiting[count:]
             self._running[id(batch)] = batch
             self._handed.put(batch)

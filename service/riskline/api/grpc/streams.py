@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 
 from riskline.api.calls import Reply
 from riskline.domain.errors import UnavailableError
@@ -12,8 +12,7 @@ from riskline.v1.scoring_pb2 import ScoreStreamRequest
 # is held back by flow control instead of filling our memory.
 WINDOW_ROWS = 1024
 
-# It may give a future, which spares a task for the message.
-Answer = Callable[[ScoreStreamRequest], Awaitable[Reply]]
+Answer = Callable[[ScoreStreamRequest], Coroutine[None, None, Reply]]
 
 
 class OrderedStreams:
@@ -68,7 +67,7 @@ class _Window:
         loop = asyncio.get_running_loop()
         async for message in messages:
             rows = len(message.transactions) or 1
-            self.pending.append((asyncio.ensure_future(answer(message), loop=loop), rows))
+            self.pending.append((loop.create_task(answer(message)), rows))
             self._rows += rows
             self.changed.set()
             while self._rows >= WINDOW_ROWS:
