@@ -99,7 +99,7 @@ def test_a_case_and_its_decision_show_the_amount_the_path_and_the_label(server, 
     )
     client.import_labels([LateLabel(id=exposed.id, verdict=Verdict.VERDICT_ILLICIT, note="police")])
     for shown in (review("show", exposed.case_id), command("decisions", "show", exposed.id).stdout):
-        for text in ("1.5 ETH", "100.0%, in 1 hop", thief, "8.25 ETH", "late label", "police"):
+        for text in ("1.5 ETH", "100.0%", "1 hop from", thief, "8.25 ETH", "late label", "police"):
             assert text in shown
     assert "thieves" in command("decisions", "show", denied.id).stdout
 

@@ -16,7 +16,7 @@ from riskline.files.spreadsheet import as_text
 from riskline.v1.case_pb2 import Case, CaseState, Event, EventKind, Priority, Verdict
 from riskline.v1.decision_pb2 import Cause, Decision, Route
 from riskline.v1.review_pb2 import GetCaseResponse, ModelOverview, Rate
-from riskline.v1.transfer_pb2 import Transfer
+from riskline.v1.transfer_pb2 import Exposure, Transfer
 
 
 def print_json(message: Message) -> None:
@@ -113,17 +113,21 @@ def print_grounds(decision: Decision) -> None:
         "amount": _amount(screening.transfer),
         "rule": decision.routing.rule,
         "list": decision.routing.list,
-        "exposure": f"{exposure.share:.1%}, in {counted(exposure.hops, 'hop')}"
-        * bool(exposure.path),
+        "exposure": f"{exposure.share:.1%}" * bool(exposure.path),
     }
     if shown := [fact for fact in facts.items() if fact[1]]:
         print_table(["when it was decided", ""], shown)
+    print_path(exposure)
+
+
+def print_path(exposure: Exposure) -> None:
     if exposure.path:
+        first = f"{counted(exposure.hops, 'hop')} from a denied address"
         print_table(
-            ["exposure path: from", "to", "amount", "time (UTC)"],
+            [first, "to", "amount", "time (UTC)", "hash"],
             (
-                [hop.sender, hop.recipient or hop.created_contract, _amount(hop), clock(hop.time)]
-                for hop in exposure.path
+                [t.sender, t.recipient or t.created_contract, _amount(t), clock(t.time), t.hash]
+                for t in exposure.path
             ),
         )
 

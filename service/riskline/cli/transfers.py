@@ -11,7 +11,6 @@ from riskline.cli.terminal import counted, print_table
 from riskline.domain import totals
 from riskline.domain.errors import InvalidInputError
 from riskline.v1.policy_pb2 import ListKind
-from riskline.v1.transfer_pb2 import Transfer
 
 app = typer.Typer(no_args_is_help=True, help="Add history to a service's ledger, and look at it.")
 
@@ -51,7 +50,7 @@ def import_transfers(
 @with_remote
 def show(remote: Remote, address: str, as_json: JsonOption = False) -> None:
     """Show an address's lists, exposure and totals, at the end of its history."""
-    from riskline.cli.printing import clock, print_json, words
+    from riskline.cli.printing import print_json, print_path, words
 
     with remote.connect() as client:
         known = client.get_address(address)
@@ -67,31 +66,7 @@ def show(remote: Remote, address: str, as_json: JsonOption = False) -> None:
             *([f"{words(ListKind, on.kind)} list {on.list}", on.reason] for on in known.listings),
         ],
     )
-    if exposure.path:
-        print_table(
-            [
-                f"{counted(exposure.hops, 'hop')} from a denied address",
-                "to",
-                "ether",
-                "time (UTC)",
-                "hash",
-            ],
-            (
-                [
-                    hop.sender,
-                    hop.recipient or hop.created_contract,
-                    _ether(hop),
-                    clock(hop.time),
-                    hop.hash,
-                ]
-                for hop in exposure.path
-            ),
-        )
+    print_path(exposure)
     if known.history_length:
         rows = ([label, f"{known.totals[name]:,.12g}"] for name, label in totals.LABELS.items())
         print_table(["total", "value"], rows)
-
-
-def _ether(transfer: Transfer) -> str:
-    whole, wei = divmod(int(transfer.amount), 10**18)
-    return f"{whole:,}.{wei:018}".rstrip("0").removesuffix(".")
