@@ -31,7 +31,7 @@ from riskline.webhooks.endpoints import Endpoint
 _log = logging.getLogger(__name__)
 
 _REPLY_SECONDS = 15
-_POLL_SECONDS = 0.25
+_POLL_SECONDS, _CLOSED_POLL_SECONDS = 0.25, 2.0
 _SAVE_SECONDS = 1.0
 _LEASE_SECONDS = 6.0
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 300.0
@@ -107,7 +107,9 @@ class _Courier:
 
     async def _take_turn(self) -> None:
         self._saved = self._reached = (await self._ask(webhooks.every))[self._id]
-        if self._saved.free_time > ids.now():
+        if (closed := (self._saved.free_time - ids.now()) / SECOND) > 0:
+            # Not for all of it, since a resend or the end of another's turn opens the row early.
+            await asyncio.sleep(min(closed, _CLOSED_POLL_SECONDS))
             return
         if not await self._ask(events.after, self._saved.position, 1):
             return
