@@ -17,7 +17,7 @@ def test_an_open_case_with_several_decisions_gets_its_worst_in_the_upgrade(relea
         released.url, f"UPDATE cases SET state = 'OPEN', probability_rank = 1, leaning = '' {own}"
     )
     with closing(Database(released.url)) as database:
-        case, joined, _ = evidence.recent(database, case_id)
+        case, joined, *_ = evidence.recent(database, case_id)
     made = [decision for decision, _ in joined]
     assert len(made) == 2
     assert case.worst == max(made, key=severity)

@@ -102,6 +102,8 @@ def test_a_case_and_its_decision_show_the_amount_the_path_and_the_label(server, 
         for text in ("1.5 ETH", "100.0%", "1 hop from", thief, "8.25 ETH", "late label", "police"):
             assert text in shown
     assert "thieves" in command("decisions", "show", denied.id).stdout
+    client.import_list("mules", ListKind.LIST_KIND_DENY, {mule: ""})
+    assert "deny list mules" in review("show", exposed.case_id).partition("its address today")[2]
 
 
 def test_a_label_is_not_guessed_where_the_file_or_the_id_is_ambiguous(server, command, tmp_path):

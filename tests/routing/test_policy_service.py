@@ -146,6 +146,21 @@ def test_reopened_decisions_wait_while_the_limit_of_them_is_open(database, monke
     assert opened == [3, 2, 0]
 
 
+def test_a_case_that_was_opened_late_is_escalated_once_its_route_is_worse_than_was_told(database):
+    desk, author = ReviewDesk(database, ReviewPolicy()), changes.Author("a")
+    by_hand, unseen = store_call(database, "CLEAR", "CLEAR", subject="thief")
+    seen = desk.open(by_hand, "a", "a hunch")
+    for name in "first", "second":
+        changes.import_list(database, name, policy.ListKind.DENY, {"thief": ""}, author)
+        while rechecks.Rechecks(database, desk.policy, Metrics()).step():
+            pass
+    now = {c.decision.id: (c.priority.name, c.revision) for c in desk.queue(CaseFilter(), None, 9)}
+    assert now == {by_hand: ("ESCALATED", 2), unseen: ("NORMAL", 1)}
+    with pytest.raises(ConflictError, match="case escalated"):
+        desk.apply(rules.resolve, Command(seen.id, "a", verdict=Finding.LICIT, revision=1))
+    verify(database)
+
+
 def test_a_listing_escalates_a_waiting_case_once_and_withdraws_its_proposed_verdict(database):
     desk = ReviewDesk(database, ReviewPolicy(four_eyes=True))
     store_call(database, "REVIEW", subject="thief")

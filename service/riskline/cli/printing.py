@@ -15,6 +15,8 @@ from riskline.domain.transfers import written_amount
 from riskline.files.spreadsheet import as_text
 from riskline.v1.case_pb2 import Case, CaseState, Event, EventKind, Priority, Verdict
 from riskline.v1.decision_pb2 import Cause, Decision, Route
+from riskline.v1.ledger_pb2 import GetAddressResponse
+from riskline.v1.policy_pb2 import ListKind
 from riskline.v1.review_pb2 import GetCaseResponse, ModelOverview, Rate
 from riskline.v1.transfer_pb2 import Exposure, Transfer
 
@@ -39,9 +41,9 @@ def write_csv(cases: Iterable[Case]) -> None:
     writer.writerows(map(as_text, _facts(case).values()) for case in cases)
 
 
-def print_case(found: GetCaseResponse) -> None:
+def print_case(found: GetCaseResponse, today: GetAddressResponse | None) -> None:
     """Its inputs and reasons are those of its worst decision."""
-    decision = _lead(found.case)
+    decision = lead(found.case)
     inputs = {own.decision.id: own.transaction for own in found.decisions}
     transaction = inputs.get(decision.id, found.transaction)
     heading, *facts = _facts(found.case).items()
@@ -50,6 +52,15 @@ def print_case(found: GetCaseResponse) -> None:
     if len(found.decisions) > 1:
         print_decisions([own.decision for own in found.decisions])
     print_grounds(decision)
+    if today and (today.listings or today.exposure.path):
+        listed = [
+            [f"{words(ListKind, on.kind)} list {on.list}", on.reason] for on in today.listings
+        ]
+        print_table(
+            ["its address today", ""], [*listed, ["exposure", f"{today.exposure.share:.1%}"]]
+        )
+        if today.exposure.path != decision.screening.exposure.path:
+            print_path(today.exposure)
     print_late_labels({own.decision.id: own.late_label for own in found.decisions})
     if transaction.attributes:
         print_table(["attribute", "value"], sorted(transaction.attributes.items()))
@@ -179,12 +190,12 @@ def _amount(own: Transfer) -> str:
     return own.amount and written_amount(own.amount, decimals, own.asset, own.token_name)
 
 
-def _lead(case: Case) -> Decision:
+def lead(case: Case) -> Decision:
     return case.worst_decision if case.HasField("worst_decision") else case.decision
 
 
 def _facts(case: Case) -> dict[str, str]:
-    decision = _lead(case)
+    decision = lead(case)
     causes = [words(Cause, cause) for cause in decision.causes] + ["audit sample"] * case.audit
     return {
         "case": case.id,

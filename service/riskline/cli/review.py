@@ -116,9 +116,7 @@ def list_cases(
 @with_remote
 def show(remote: Remote, case_id: _CaseId, as_json: JsonOption = False) -> None:
     """Show a case with its reasons, inputs and history."""
-    found = remote.connect().get_case(case_id)
-    (printing.print_json if as_json else printing.print_case)(found)
-    seen.remember(found.case)
+    _show(remote.connect(), case_id, as_json=as_json)
 
 
 @app.command()
@@ -157,8 +155,7 @@ def claim(
         printing.print_json(case)
         seen.remember(case)
     else:
-        printing.print_case(found := client.get_case(case.id))
-        seen.remember(found.case)
+        _show(client, case.id, as_json=False)
 
 
 @app.command()
@@ -289,15 +286,26 @@ def overview(remote: Remote, as_json: JsonOption = False) -> None:
         printing.print_json(model)
 
 
+def _show(client: "Client", case_id: str, *, as_json: bool) -> None:
+    found = client.get_case(case_id)
+    if as_json:
+        printing.print_json(found)
+    else:
+        address = printing.lead(found.case).screening.address
+        printing.print_case(found, client.get_address(address) if address else None)
+    seen.remember(found.case)
+
+
 def _seen(client: "Client", case_id: str) -> int:
     """A case that was never shown is taken as it stands, if one decision is all that it holds."""
     revision, whole = seen.last(case_id)
     if whole:
         return revision
     found = client.get_case(case_id)
-    if len(found.decisions) > 1 or any(own.HasField("late_label") for own in found.decisions):
+    several = len(found.decisions) > 1
+    if several or any(own.HasField("late_label") for own in found.decisions):
         raise ConflictError(
-            f"case {case_id} has several decisions or a late label; "
+            f"case {case_id} has {'several decisions' if several else 'a late label'}; "
             "look at it with riskline review show, or give --revision"
         )
     return revision or found.case.revision

@@ -54,7 +54,7 @@ class ReviewDesk:
         _check(Command("", actor, note=note))
 
         def write(connection: Connection) -> Case:
-            intake.open_late(connection, {decision_id: note}, actor, self.policy)
+            intake.open_late(connection, {decision_id: note}, actor, self.policy, {})
             if found := decisions.load(connection, [decision_id]).get(decision_id):
                 return queue.get(connection, found.decision.case_id or "")
             raise NotFoundError(f"no decision has the id {quoted(decision_id)}")

@@ -49,17 +49,14 @@ class Rechecks:
         found = list(islice(decisions.with_terms(connection, terms, last_id), size))
         taints.rechecked(connection, terms, found[-1].decision.id if len(found) == size else None)
         policy = self._policies.at(connection, policies.versions(connection).policy)
-        # What was flagged is stopped already, and what got a case late has been rechecked.
+        # What was flagged is stopped already.
         then = {
             stored.decision.id: stored
-            for stored, linked in zip(
-                found, decisions.with_late_cases(connection, found), strict=True
-            )
+            for stored in decisions.with_late_cases(connection, found)
             if stored.decision.score.route is not Route.FLAG
-            and stored.decision.case_id == linked.decision.case_id
         }
         current = _with_exposure_now(connection, list(then.values()))
-        notes, happened = {}, []
+        notes, requests, happened = {}, {}, []
         for now in routed_again(connection, policy, current, lists_now=True):
             before = then[now.id].decision.score.route
             if ROUTE_CODE[now.score.route] <= ROUTE_CODE[before]:
@@ -67,8 +64,8 @@ class Rechecks:
             if now.case_id:
                 happened += self._escalate(connection, now, _why(before, now))
             else:
-                notes[now.id] = _why(before, now)
-        opened = intake.open_late(connection, notes, "", self._review) if notes else []
+                notes[now.id], requests[now.id] = _why(before, now), _request(now)
+        opened = intake.open_late(connection, notes, "", self._review, requests) if notes else []
         for event, request in happened:
             events.append(connection, event, request)
         return len(opened)
@@ -78,7 +75,7 @@ class Rechecks:
     ) -> list[tuple[Event, events.Request | None]]:
         """Once, so that nobody settles its unresolved case without seeing what has changed."""
         case = queue.get(connection, decision.case_id or "", lock=True)
-        request = events.Request(f"recheck-{decision.id}-{decision.score.route}")
+        request = _request(decision)
         if case.state is CaseState.RESOLVED or events.made_by(connection, request):
             return []
         happened: list[tuple[Event, events.Request | None]] = []
@@ -91,6 +88,11 @@ class Rechecks:
             )
         queue.save(connection, case)
         return happened
+
+
+def _request(decision: Decision) -> events.Request:
+    """Marks the event that told of this route, so that no later recheck tells of it again."""
+    return events.Request(f"recheck-{decision.id}-{decision.score.route}")
 
 
 def _room(connection: Connection) -> int:

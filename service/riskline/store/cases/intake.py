@@ -1,6 +1,6 @@
 """Opens cases for decisions, or attaches them to the case that their transaction has."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
@@ -139,11 +139,15 @@ class CaseIntake:
 
 
 def open_late(
-    connection: sa.Connection, notes: dict[str, str], actor: str, policy: ReviewPolicy
+    connection: sa.Connection,
+    notes: dict[str, str],
+    actor: str,
+    policy: ReviewPolicy,
+    requests: Mapping[str, events.Request],
 ) -> list[Event]:
     """Gives a case to those of these decisions that have none. No actor is the service itself.
 
-    `notes` says why, by decision id.
+    `notes` says why, and `requests` what to mark the event with, both by decision id.
     """
     bulk.hold(connection, bulk.Lock.PRUNING, shared=True)
     found = [stored.decision for stored in decisions.load(connection, notes).values()]
@@ -160,7 +164,9 @@ def open_late(
     rows: bulk.Tuples = [(event.decision_id, event.case_id, not actor) for event in happened]
     bulk.insert_rows(connection, late_cases, late_cases.c.keys(), rows)
     chain = Chain(connection)
-    events.append_all(connection, chain, happened + reopened)
+    for event in happened:
+        events.append_all(connection, chain, [event], requests.get(event.decision_id))
+    events.append_all(connection, chain, reopened)
     chain.flush()
     return happened
 
