@@ -1,6 +1,7 @@
 import csv
 import io
 import zlib
+from contextlib import closing
 from datetime import UTC, datetime
 
 import grpc
@@ -19,6 +20,8 @@ from riskline.client import (
 )
 from riskline.models.table_model import TableModel
 from riskline.scoring.local import score_rows
+from riskline.store.backends import bulk
+from riskline.store.backends.database import Database
 from riskline.v1 import scoring_pb2 as pb
 from riskline.v1.scoring_pb2_grpc import ScoringServiceStub
 from tests.support import accounts
@@ -253,18 +256,23 @@ def test_bad_and_cancelled_calls_leave_the_rest_of_a_merged_batch_right(server):
         request = pb.ScoreRequest(schema_id=SCHEMA_ID, transactions=accounts.packed(matrix))
         return stub.Score.future(request)
 
+    def send_all(connection):
+        """The first batch cannot commit while this holds the log, so the other calls meet."""
+        bulk.hold(connection, bulk.Lock.CHAIN)
+        calls = [send(row[None]) for row in rows]
+        for call in calls[2::3]:
+            call.cancel()
+        assert {call.code() for call in calls[1::3]} == {grpc.StatusCode.INVALID_ARGUMENT}
+        return calls
+
     batches = server.metric("riskline_batch_rows_count") or 0
-    # A large call keeps the engine busy, so the small ones meet in its queue.
-    large, calls = send(accounts.varied_rows(10_000)), [send(row[None]) for row in rows]
-    for call in calls[2::3]:
-        call.cancel()
+    with closing(Database(server.database, upgrade=False)) as database:
+        calls = database.write(send_all)
 
     found = [call.result().decisions[0].illicit_probability for call in calls[::3]]
     expected = [score.illicit_probability for score in score_rows(LOCAL, rows[::3])]
     assert found == pytest.approx(expected, abs=1e-5)
-    assert {call.code() for call in calls[1::3]} == {grpc.StatusCode.INVALID_ARGUMENT}
-    assert len(large.result().decisions) == 10_000
-    assert server.metric("riskline_batch_rows_count") - batches < 30
+    assert server.metric("riskline_batch_rows_count") - batches < 10
 
 
 def test_a_file_scored_on_the_server_matches_the_local_result(server):
