@@ -1,7 +1,7 @@
 """Freezes the checked-out release: python -m tests.released.freeze tests/released/NAME
 
 It writes the protos, two small bundles trained on generated data, and a database of each kind with
-every call that filled it and the reply. Never run it again for a release that is frozen.
+its checkpoint, every call that filled it and the reply. Never run it again for a frozen release.
 """
 
 import csv
@@ -19,13 +19,14 @@ from google.protobuf.json_format import MessageToDict
 
 from riskline.bundle import folder
 from riskline.client import Transaction, Verdict
-from riskline.v1 import review_pb2, review_pb2_grpc, scoring_pb2, scoring_pb2_grpc
 from tests.conftest import ROOT
 from tests.graphs.served import whole, with_parents
 from tests.graphs.support import graph_bundle, sample_graph
+from tests.released import ledger
+from tests.released.calls import send
 from tests.support import accounts
 from tests.support.postgresql import Postgresql, programs
-from tests.support.server import Server, riskline
+from tests.support.server import Server, eventually, riskline
 
 RECIPE = """
 extends = "table"
@@ -50,45 +51,41 @@ def train_table(work, out):
 def fill(url, release):
     calls = []
     with Server(url, "--model", release / "table", "--model", release / "graph") as server:
-        scoring = scoring_pb2_grpc.ScoringServiceStub(server.channel)
-        review = review_pb2_grpc.ReviewServiceStub(server.channel)
 
-        def call(stub, method, **fields):
-            module = scoring_pb2 if stub is scoring else review_pb2
-            request = getattr(module, f"{method}Request")(**fields)
-            if hasattr(request, "request_id"):
-                request.request_id = f"call-{len(calls)}"
-            reply = getattr(stub, method)(request)
+        def call(method, **fields):
+            request, reply = send(server, method, fields, request_id=f"call-{len(calls)}")
             calls.append([method, MessageToDict(request), MessageToDict(reply)])
+            eventually(lambda: not server.client.get_policy().pending_addresses)
             return reply
 
         table = {"model": "generated-accounts", "schema_id": accounts.SCHEMA_ID}
         sent = accounts.packed(accounts.varied_rows(30, seed=1))
-        made = call(scoring, "Score", transactions=sent, **table).decisions
+        made = call("Score", transactions=sent, **table).decisions
         described = Transaction(id="0x" + "aB" * 20, features=accounts.REVIEW, subject_id="Zoë")
         described.event_time.FromSeconds(1_700_000_000)
         described.attributes.update({"note": 'é "quoted"', "amount": "1.5"})
-        call(scoring, "Score", transactions=[described], explain=True, **table)
+        call("Score", transactions=[described], explain=True, **table)
         reviewed = [item for item, decision in zip(sent, made, strict=True) if decision.case_id]
-        call(scoring, "Score", transactions=reviewed[:1], **table)
+        call("Score", transactions=reviewed[:1], **table)
 
         nodes, edges = whole(sample_graph(8))
         links = [{"source_id": source, "target_id": target} for source, target in edges]
-        call(scoring, "ScoreGraph", model="generated-graph", nodes=nodes, edges=links)
+        call("ScoreGraph", model="generated-graph", nodes=nodes, edges=links)
         online = with_parents(sample_graph(12, seed=2))
         for part in (online[:6], online[6:]):
-            call(scoring, "Score", model="generated-graph", transactions=part)
+            call("Score", model="generated-graph", transactions=part)
 
         first, second, third, *_ = (decision.case_id for decision in made if decision.case_id)
         by = {"reviewer": "analyst-1", "note": "Geprüft"}
-        call(review, "ResolveCase", id=first, verdict=Verdict.VERDICT_ILLICIT, **by)
-        call(review, "EscalateCase", id=second, **by)
-        call(review, "ResolveCase", id=third, verdict=Verdict.VERDICT_LICIT, **by)
-        call(review, "ReopenCase", id=third, **by)
+        call("ResolveCase", id=first, verdict=Verdict.VERDICT_ILLICIT, **by)
+        call("EscalateCase", id=second, **by)
+        call("ResolveCase", id=third, verdict=Verdict.VERDICT_LICIT, **by)
+        call("ReopenCase", id=third, **by)
+        ledger.fill(call, table["model"])
         for case_id in (first, second, third):
-            call(review, "GetCase", id=case_id)
+            call("GetCase", id=case_id)
         for decision in server.client.list_decisions():
-            call(scoring, "GetDecision", id=decision.id)
+            call("GetDecision", id=decision.id)
         assert server.stop() == 0
     return json.dumps(calls).encode()
 
@@ -101,13 +98,19 @@ def freeze(release, work):
     train_table(work, release / "table")
     folder.save(graph_bundle(), release / "graph")
 
-    keep("sqlite-calls.json", fill(f"sqlite:///{work}/riskline.db", release))
+    def fill_and_verify(kind, url):
+        keep(f"{kind}-calls.json", fill(url, release))
+        checkpoint = release / f"{kind}-checkpoint.jsonl"
+        result = riskline("store", "verify", "--database", url, "--checkpoint", checkpoint)
+        assert result.returncode == 0, result.stderr
+
+    fill_and_verify("sqlite", f"sqlite:///{work}/riskline.db")
     with closing(sqlite3.connect(work / "riskline.db")) as connection:
         connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     keep("sqlite.db", (work / "riskline.db").read_bytes())
     with Postgresql() as postgresql:
         url = postgresql.new_database()
-        keep("postgresql-calls.json", fill(url, release))
+        fill_and_verify("postgresql", url)
         dump = [programs() / "pg_dump", "--no-owner", url]
         keep("postgresql.sql", subprocess.run(dump, check=True, capture_output=True).stdout)
 
