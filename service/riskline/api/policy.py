@@ -9,11 +9,11 @@ from riskline.api.calls import Gate, Servicer, unary
 from riskline.api.paging import read_page
 from riskline.api.parts import Parts
 from riskline.domain import limits
+from riskline.domain.addresses import folded
 from riskline.domain.decisions import Route
 from riskline.domain.errors import InvalidInputError, NotFoundError, quoted
 from riskline.domain.policy import ListKind
 from riskline.domain.roles import READERS, Caller, Role
-from riskline.domain.transfers import folded
 from riskline.routing import changes, policy, stored
 from riskline.routing.changes import Author
 from riskline.store.ledger import policies, taints

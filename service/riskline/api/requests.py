@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from riskline.bundle.schema import Schema, unusable
 from riskline.domain import limits, totals
+from riskline.domain.addresses import folded
 from riskline.domain.arrays import Float32s
 from riskline.domain.batches import NO_DETAILS, Call, Details, Screened
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.messages import read_time, read_transfer
 from riskline.domain.policy import REASON_BYTES, listable
-from riskline.domain.transfers import Direction, Transfer, contradict, folded
+from riskline.domain.transfers import Direction, Transfer, contradict
 from riskline.models.slot import Slot
 from riskline.v1 import decision_pb2, ledger_pb2, policy_pb2, scoring_pb2, transfer_pb2
 

@@ -7,9 +7,10 @@ from riskline.api.calls import Gate, Servicer, unary
 from riskline.api.parts import Parts
 from riskline.api.scoring import off_the_loop
 from riskline.domain import limits, totals
+from riskline.domain.addresses import folded
 from riskline.domain.batches import Screened
 from riskline.domain.roles import READERS, Caller, Role
-from riskline.domain.transfers import Transfer, folded
+from riskline.domain.transfers import Transfer
 from riskline.ledger import screening
 from riskline.scoring.admission import Admission
 from riskline.store.backends.database import Connection, Database

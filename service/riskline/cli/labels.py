@@ -11,8 +11,8 @@ from riskline.cli.options import JsonOption
 from riskline.cli.remote import PATIENCE, Remote, with_remote
 from riskline.cli.terminal import counted, inert, print_table
 from riskline.domain import limits
+from riskline.domain.addresses import folded
 from riskline.domain.errors import InvalidInputError, quoted
-from riskline.domain.transfers import folded
 from riskline.v1 import review_pb2 as pb
 from riskline.v1.case_pb2 import Verdict
 

@@ -2,39 +2,57 @@
 
 from typing import Any
 
+from riskline.domain.assets import ETHER
 from riskline.domain.errors import InvalidInputError, quoted
-from riskline.domain.transfers import ETHER, Kind, Transfer, checked
+from riskline.domain.transfers import Kind, Source, Transfer
 from riskline.v1 import transfer_pb2 as pb
 
 # The years 1 to 9999, as google.protobuf.Timestamp defines.
 _SECONDS = range(-62_135_596_800, 253_402_300_800)
 _AMOUNT_DIGITS = 78
-_NUMBERS = {kind: pb.TransferKind.Value(f"TRANSFER_KIND_{kind}") for kind in Kind}
-_KINDS: dict[int, Kind] = {number: kind for kind, number in _NUMBERS.items()}
+_KIND_NUMBERS = {kind: pb.TransferKind.Value(f"TRANSFER_KIND_{kind}") for kind in Kind}
+_KINDS: dict[int, Kind] = {number: kind for kind, number in _KIND_NUMBERS.items()}
+_SOURCE_NUMBERS = {source: pb.Source.Value(f"SOURCE_{source.name}") for source in Source}
+_SOURCES: dict[int, Source] = {number: source for source, number in _SOURCE_NUMBERS.items()}
+_SOURCES[pb.SOURCE_UNSPECIFIED] = Source.TABLE
 
 
 def transfer_message(transfer: Transfer) -> pb.Transfer:
-    message = pb.Transfer(
-        hash=transfer.hash,
-        sender=transfer.sender,
-        recipient=transfer.recipient,
-        amount=str(transfer.amount),
-        asset=transfer.asset,
-        kind=_NUMBERS[transfer.kind],
-        block=transfer.block,
-        position=transfer.position,
-        occurrence=transfer.occurrence,
-        failed=transfer.failed,
-        created_contract=transfer.created_contract,
-        token_name=transfer.token_name,
-        decimals=transfer.decimals,
-    )
-    time = message.time
-    time.seconds, time.nanos = transfer.time // 10**6, transfer.time % 10**6 * 1000
+    return fill_transfer(pb.Transfer(), transfer)
+
+
+def fill_transfer(message: pb.Transfer, transfer: Transfer) -> pb.Transfer:
+    """Most fields are empty, and setting one costs as much as setting any."""
+    message.hash = transfer.hash
+    message.time.seconds, microseconds = divmod(transfer.time, 10**6)
+    message.sender = transfer.sender
+    message.recipient = transfer.recipient
+    message.amount = str(transfer.amount)
+    message.asset = transfer.asset
+    message.kind = _KIND_NUMBERS[transfer.kind]
+    message.chain = transfer.chain
+    message.source = _SOURCE_NUMBERS[transfer.source]
+    if microseconds:
+        message.time.nanos = microseconds * 1000
+    if transfer.block is not None:
+        message.block = transfer.block
+        message.block_hash = transfer.block_hash
+    if transfer.position is not None:
+        message.position = transfer.position
+    if transfer.occurrence or transfer.failed or transfer.created_contract:
+        message.occurrence = transfer.occurrence
+        message.failed = transfer.failed
+        message.created_contract = transfer.created_contract
+    if transfer.decimals is not None:
+        message.decimals = transfer.decimals
+    if transfer.token_name or transfer.decimals_assumed:
+        message.token_name = transfer.token_name
+        message.decimals_assumed = transfer.decimals_assumed
     return message
 
 
 def read_transfer(message: pb.Transfer) -> Transfer:
+    """As it was sent, and still to be `checked`."""
     amount, asset, has = message.amount, message.asset, message.HasField
     if not (amount.isascii() and amount.isdecimal() and len(amount) <= _AMOUNT_DIGITS):
         raise InvalidInputError(
@@ -45,14 +63,27 @@ def read_transfer(message: pb.Transfer) -> Transfer:
     usual = Kind.EXTERNAL if asset.upper() in ("", ETHER) else Kind.TOKEN
     if (kind := _KINDS.get(message.kind) if message.kind else usual) is None:
         raise InvalidInputError(f"kind is {message.kind}, which is not one of its values")
-    return checked(
-        Transfer(
-            *(message.hash, time, message.sender, message.recipient, int(amount), kind, asset),
-            message.block if has("block") else None,
-            message.position if has("position") else None,
-            *(message.occurrence, message.failed, message.created_contract, message.token_name),
-            message.decimals if has("decimals") else None,
-        )
+    if (source := _SOURCES.get(message.source)) is None:
+        raise InvalidInputError(f"source is {message.source}, which is not one of its values")
+    return Transfer(
+        hash=message.hash,
+        time=time,
+        sender=message.sender,
+        recipient=message.recipient,
+        amount=int(amount),
+        kind=kind,
+        asset=asset,
+        block=message.block if has("block") else None,
+        position=message.position if has("position") else None,
+        occurrence=message.occurrence,
+        failed=message.failed,
+        created_contract=message.created_contract,
+        token_name=message.token_name,
+        decimals=message.decimals if has("decimals") else None,
+        chain=message.chain,
+        source=source,
+        block_hash=message.block_hash,
+        decimals_assumed=message.decimals_assumed,
     )
 
 

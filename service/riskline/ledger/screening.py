@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from riskline.domain.assets import ETHER
 from riskline.domain.batches import Screened
 from riskline.domain.decisions import Exposure, Screening
-from riskline.domain.transfers import ETHER, Direction, Transfer
+from riskline.domain.transfers import Direction, Transfer
 from riskline.ledger import exposure
 from riskline.ledger.history import History
 from riskline.store.backends import bulk

@@ -51,7 +51,7 @@ class _Amounts:
 
 @dataclass(slots=True)
 class Totals:
-    """Takes an address's transfers in the order of their places."""
+    """Takes an address's transfers on one chain, in their order."""
 
     address: str
     # How many transfers the totals rest on. Internal ones count toward none.
@@ -147,6 +147,6 @@ class Totals:
     def of(cls, address: str, history: Iterable[Transfer]) -> Self:
         """`history` holds each of the address's transfers once, in any order."""
         totals = cls(address)
-        for transfer in sorted(history, key=lambda transfer: transfer.place):
+        for transfer in sorted(history, key=lambda transfer: transfer.order):
             totals.add(transfer)
         return totals

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from riskline.domain import ids, limits
+from riskline.domain.addresses import folded
 from riskline.domain.batches import route_and_causes
 from riskline.domain.cases import Case, CaseState, Event, EventKind, LateLabel, Verdict
 from riskline.domain.decisions import Decision, Inputs, Route
 from riskline.domain.errors import InvalidInputError
-from riskline.domain.transfers import folded
 from riskline.models.model import Model, Rows
 from riskline.routing import model_rules
 from riskline.store.backends import bulk

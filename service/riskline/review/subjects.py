@@ -6,12 +6,13 @@ from itertools import islice
 from typing import IO, Any, NamedTuple
 
 from riskline.domain import limits, totals
+from riskline.domain.addresses import folded
 from riskline.domain.batches import Screened
 from riskline.domain.cases import Case, LateLabel
 from riskline.domain.decisions import Decision, Screening
 from riskline.domain.errors import NotFoundError, quoted
 from riskline.domain.policy import Listing, ListKind
-from riskline.domain.transfers import Transfer, folded
+from riskline.domain.transfers import Transfer
 from riskline.ledger import screening
 from riskline.review import evidence
 from riskline.store.backends import bulk

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from riskline.domain.addresses import folded
 from riskline.domain.arrays import Bools, Float32s, Float64s
 from riskline.domain.batches import ROUTE_SHIFT, ROUTES, Codes, Details
 from riskline.domain.decisions import Score, Screening
-from riskline.domain.transfers import folded
 from riskline.routing.policy import ATTRIBUTES, FEATURES, Among, Comparison, Condition
 
 _OF_SCREENING: dict[str, Callable[[Screening], object]] = {

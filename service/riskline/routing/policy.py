@@ -9,9 +9,11 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from riskline.domain import limits
+from riskline.domain.addresses import folded
+from riskline.domain.assets import ETHER
 from riskline.domain.decisions import Route
 from riskline.domain.errors import InvalidInputError, quoted
-from riskline.domain.transfers import ETHER, Direction, Kind, folded
+from riskline.domain.transfers import Direction, Kind
 
 POLICY_BYTES = 256 * 1024
 _MOST_RULES = 500

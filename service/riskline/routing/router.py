@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from riskline.domain.addresses import folded
 from riskline.domain.batches import CAUSE_CODE, ROUTE_CODE, ROUTE_SHIFT, Details
 from riskline.domain.decisions import Cause, Grounds, Route, Versions
 from riskline.domain.policy import Listing, ListKind
-from riskline.domain.transfers import folded
 from riskline.routing.facts import Facts
 from riskline.routing.policy import Policy, Rule, parse
 from riskline.store.backends.database import Connection

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from riskline.bundle.schema import Feature, Schema
+from riskline.domain.addresses import folded
 from riskline.domain.arrays import Bools, Float32s
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.totals import NAMES
-from riskline.domain.transfers import Transfer, folded, merged
+from riskline.domain.transfers import Transfer, merged
 from riskline.files import headers
 from riskline.files.table import Table
 from riskline.files.transfers import read_transfers

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ariskline/v1/transfer.proto\x12\x0briskline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaa\x04\n\x08Transfer\x12\x0c\n\x04hash\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06sender\x18\x03 \x01(\t\x12\x11\n\trecipient\x18\x04 \x01(\t\x12\x0e\n\x06\x61mount\x18\x05 \x01(\t\x12\r\n\x05\x61sset\x18\x06 \x01(\t\x12\'\n\x04kind\x18\x07 \x01(\x0e\x32\x19.riskline.v1.TransferKind\x12\x12\n\x05\x62lock\x18\x08 \x01(\x03H\x00\x88\x01\x01\x12\x15\n\x08position\x18\t \x01(\x05H\x01\x88\x01\x01\x12\x12\n\noccurrence\x18\n \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x0b \x01(\x08\x12\x18\n\x10\x63reated_contract\x18\x0c \x01(\t\x12\x12\n\ntoken_name\x18\r \x01(\t\x12\x15\n\x08\x64\x65\x63imals\x18\x0e \x01(\x05H\x02\x88\x01\x01\x12)\n\tdirection\x18\x0f \x01(\x0e\x32\x16.riskline.v1.Direction\x12\x12\n\nsubject_id\x18\x10 \x01(\t\x12\x39\n\nattributes\x18\x11 \x03(\x0b\x32%.riskline.v1.Transfer.AttributesEntry\x12\x16\n\x0erequest_review\x18\x12 \x01(\x08\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06_blockB\x0b\n\t_positionB\x0b\n\t_decimals\"a\n\x08\x45xposure\x12\r\n\x05share\x18\x01 \x01(\x01\x12#\n\x04path\x18\x02 \x03(\x0b\x32\x15.riskline.v1.Transfer\x12\x0c\n\x04hops\x18\x03 \x01(\x05\x12\x13\n\x0b\x63\x61tching_up\x18\x04 \x01(\x08\"\x86\x01\n\tScreening\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\'\n\x08transfer\x18\x02 \x01(\x0b\x32\x15.riskline.v1.Transfer\x12\x16\n\x0ehistory_length\x18\x03 \x01(\x03\x12\'\n\x08\x65xposure\x18\x04 \x01(\x0b\x32\x15.riskline.v1.Exposure*~\n\x0cTransferKind\x12\x1d\n\x19TRANSFER_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16TRANSFER_KIND_EXTERNAL\x10\x01\x12\x1a\n\x16TRANSFER_KIND_INTERNAL\x10\x02\x12\x17\n\x13TRANSFER_KIND_TOKEN\x10\x03*W\n\tDirection\x12\x19\n\x15\x44IRECTION_UNSPECIFIED\x10\x00\x12\x15\n\x11\x44IRECTION_DEPOSIT\x10\x01\x12\x18\n\x14\x44IRECTION_WITHDRAWAL\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ariskline/v1/transfer.proto\x12\x0briskline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\x05\n\x08Transfer\x12\x0c\n\x04hash\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06sender\x18\x03 \x01(\t\x12\x11\n\trecipient\x18\x04 \x01(\t\x12\x0e\n\x06\x61mount\x18\x05 \x01(\t\x12\r\n\x05\x61sset\x18\x06 \x01(\t\x12\'\n\x04kind\x18\x07 \x01(\x0e\x32\x19.riskline.v1.TransferKind\x12\x12\n\x05\x62lock\x18\x08 \x01(\x03H\x00\x88\x01\x01\x12\x15\n\x08position\x18\t \x01(\x05H\x01\x88\x01\x01\x12\x12\n\noccurrence\x18\n \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x0b \x01(\x08\x12\x18\n\x10\x63reated_contract\x18\x0c \x01(\t\x12\x12\n\ntoken_name\x18\r \x01(\t\x12\x15\n\x08\x64\x65\x63imals\x18\x0e \x01(\x05H\x02\x88\x01\x01\x12\r\n\x05\x63hain\x18\x13 \x01(\t\x12#\n\x06source\x18\x14 \x01(\x0e\x32\x13.riskline.v1.Source\x12\x12\n\nblock_hash\x18\x15 \x01(\t\x12\x18\n\x10\x64\x65\x63imals_assumed\x18\x16 \x01(\x08\x12)\n\tdirection\x18\x0f \x01(\x0e\x32\x16.riskline.v1.Direction\x12\x12\n\nsubject_id\x18\x10 \x01(\t\x12\x39\n\nattributes\x18\x11 \x03(\x0b\x32%.riskline.v1.Transfer.AttributesEntry\x12\x16\n\x0erequest_review\x18\x12 \x01(\x08\x12\x11\n\tvalue_usd\x18\x17 \x01(\t\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06_blockB\x0b\n\t_positionB\x0b\n\t_decimals\"a\n\x08\x45xposure\x12\r\n\x05share\x18\x01 \x01(\x01\x12#\n\x04path\x18\x02 \x03(\x0b\x32\x15.riskline.v1.Transfer\x12\x0c\n\x04hops\x18\x03 \x01(\x05\x12\x13\n\x0b\x63\x61tching_up\x18\x04 \x01(\x08\"G\n\x05Value\x12\x0e\n\x06symbol\x18\x01 \x01(\t\x12\r\n\x05units\x18\x02 \x01(\t\x12\x0b\n\x03usd\x18\x03 \x01(\t\x12\x12\n\nprice_date\x18\x04 \x01(\t\"\xb8\x01\n\tScreening\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\'\n\x08transfer\x18\x02 \x01(\x0b\x32\x15.riskline.v1.Transfer\x12\x16\n\x0ehistory_length\x18\x03 \x01(\x03\x12\'\n\x08\x65xposure\x18\x04 \x01(\x0b\x32\x15.riskline.v1.Exposure\x12\r\n\x05\x63hain\x18\x05 \x01(\t\x12!\n\x05value\x18\x06 \x01(\x0b\x32\x12.riskline.v1.Value*~\n\x0cTransferKind\x12\x1d\n\x19TRANSFER_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16TRANSFER_KIND_EXTERNAL\x10\x01\x12\x1a\n\x16TRANSFER_KIND_INTERNAL\x10\x02\x12\x17\n\x13TRANSFER_KIND_TOKEN\x10\x03*W\n\tDirection\x12\x19\n\x15\x44IRECTION_UNSPECIFIED\x10\x00\x12\x15\n\x11\x44IRECTION_DEPOSIT\x10\x01\x12\x18\n\x14\x44IRECTION_WITHDRAWAL\x10\x02*X\n\x06Source\x12\x16\n\x12SOURCE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSOURCE_TABLE\x10\x01\x12\x13\n\x0fSOURCE_EXPLORER\x10\x02\x12\x0f\n\x0bSOURCE_NODE\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,16 +34,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TRANSFER_ATTRIBUTESENTRY']._loaded_options = None
   _globals['_TRANSFER_ATTRIBUTESENTRY']._serialized_options = b'8\001'
-  _globals['_TRANSFERKIND']._serialized_start=869
-  _globals['_TRANSFERKIND']._serialized_end=995
-  _globals['_DIRECTION']._serialized_start=997
-  _globals['_DIRECTION']._serialized_end=1084
+  _globals['_TRANSFERKIND']._serialized_start=1109
+  _globals['_TRANSFERKIND']._serialized_end=1235
+  _globals['_DIRECTION']._serialized_start=1237
+  _globals['_DIRECTION']._serialized_end=1324
+  _globals['_SOURCE']._serialized_start=1326
+  _globals['_SOURCE']._serialized_end=1414
   _globals['_TRANSFER']._serialized_start=77
-  _globals['_TRANSFER']._serialized_end=631
-  _globals['_TRANSFER_ATTRIBUTESENTRY']._serialized_start=546
-  _globals['_TRANSFER_ATTRIBUTESENTRY']._serialized_end=595
-  _globals['_EXPOSURE']._serialized_start=633
-  _globals['_EXPOSURE']._serialized_end=730
-  _globals['_SCREENING']._serialized_start=733
-  _globals['_SCREENING']._serialized_end=867
+  _globals['_TRANSFER']._serialized_end=748
+  _globals['_TRANSFER_ATTRIBUTESENTRY']._serialized_start=663
+  _globals['_TRANSFER_ATTRIBUTESENTRY']._serialized_end=712
+  _globals['_EXPOSURE']._serialized_start=750
+  _globals['_EXPOSURE']._serialized_end=847
+  _globals['_VALUE']._serialized_start=849
+  _globals['_VALUE']._serialized_end=920
+  _globals['_SCREENING']._serialized_start=923
+  _globals['_SCREENING']._serialized_end=1107
 # @@protoc_insertion_point(module_scope)

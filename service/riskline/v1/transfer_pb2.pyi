@@ -27,19 +27,19 @@ class _TransferKind:
 class _TransferKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TransferKind.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     TRANSFER_KIND_UNSPECIFIED: _TransferKind.ValueType  # 0
-    """External for ether, and a token transfer for any other asset."""
+    """External for the chain's coin, and a token transfer for any other asset."""
     TRANSFER_KIND_EXTERNAL: _TransferKind.ValueType  # 1
     TRANSFER_KIND_INTERNAL: _TransferKind.ValueType  # 2
-    """Ether that a contract moved."""
+    """Coin that a contract moved."""
     TRANSFER_KIND_TOKEN: _TransferKind.ValueType  # 3
 
 class TransferKind(_TransferKind, metaclass=_TransferKindEnumTypeWrapper): ...
 
 TRANSFER_KIND_UNSPECIFIED: TransferKind.ValueType  # 0
-"""External for ether, and a token transfer for any other asset."""
+"""External for the chain's coin, and a token transfer for any other asset."""
 TRANSFER_KIND_EXTERNAL: TransferKind.ValueType  # 1
 TRANSFER_KIND_INTERNAL: TransferKind.ValueType  # 2
-"""Ether that a contract moved."""
+"""Coin that a contract moved."""
 TRANSFER_KIND_TOKEN: TransferKind.ValueType  # 3
 Global___TransferKind: _TypeAlias = TransferKind  # noqa: Y015
 
@@ -66,10 +66,34 @@ DIRECTION_WITHDRAWAL: Direction.ValueType  # 2
 """The recipient is scored."""
 Global___Direction: _TypeAlias = Direction  # noqa: Y015
 
+class _Source:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _SourceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Source.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    SOURCE_UNSPECIFIED: _Source.ValueType  # 0
+    """The same as SOURCE_TABLE."""
+    SOURCE_TABLE: _Source.ValueType  # 1
+    """The caller's own records."""
+    SOURCE_EXPLORER: _Source.ValueType  # 2
+    SOURCE_NODE: _Source.ValueType  # 3
+
+class Source(_Source, metaclass=_SourceEnumTypeWrapper):
+    """Where a report of a transfer comes from. A better source replaces a worse one's report."""
+
+SOURCE_UNSPECIFIED: Source.ValueType  # 0
+"""The same as SOURCE_TABLE."""
+SOURCE_TABLE: Source.ValueType  # 1
+"""The caller's own records."""
+SOURCE_EXPLORER: Source.ValueType  # 2
+SOURCE_NODE: Source.ValueType  # 3
+Global___Source: _TypeAlias = Source  # noqa: Y015
+
 @_typing.final
 class Transfer(_message.Message):
-    """A raw movement of funds. Its identity is its hash, kind, asset, parties and occurrence, so
-    sending it again adds nothing. Hex addresses and hashes are lower-cased.
+    """A raw movement of funds. Its identity is its chain, hash, kind, asset, parties and occurrence, so
+    sending it again adds nothing. Replies write addresses as their chain does, with hex in lower case.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -108,10 +132,15 @@ class Transfer(_message.Message):
     CREATED_CONTRACT_FIELD_NUMBER: _builtins.int
     TOKEN_NAME_FIELD_NUMBER: _builtins.int
     DECIMALS_FIELD_NUMBER: _builtins.int
+    CHAIN_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    BLOCK_HASH_FIELD_NUMBER: _builtins.int
+    DECIMALS_ASSUMED_FIELD_NUMBER: _builtins.int
     DIRECTION_FIELD_NUMBER: _builtins.int
     SUBJECT_ID_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
     REQUEST_REVIEW_FIELD_NUMBER: _builtins.int
+    VALUE_USD_FIELD_NUMBER: _builtins.int
     hash: _builtins.str
     """Of its transaction; up to 128 bytes."""
     sender: _builtins.str
@@ -120,7 +149,7 @@ class Transfer(_message.Message):
     amount: _builtins.str
     """A whole number of the asset's smallest unit, in decimal: "1500000000000000000" is 1.5 ether."""
     asset: _builtins.str
-    """A token's contract. Empty is "ETH"."""
+    """A token's contract, or the symbol of a shipped asset, such as "USDT". Empty is the chain's coin."""
     kind: Global___TransferKind.ValueType
     block: _builtins.int
     """These two order transfers that have the same time."""
@@ -131,12 +160,23 @@ class Transfer(_message.Message):
     created_contract: _builtins.str
     token_name: _builtins.str
     decimals: _builtins.int
-    """A token's, for showing amounts and for rules. 18 by default."""
+    """Needed only for a token that is not among the known assets."""
+    chain: _builtins.str
+    """A name such as "tron", or an EVM chain's id. By default the form of the addresses says which,
+    and plain hex is "ethereum".
+    """
+    source: Global___Source.ValueType
+    block_hash: _builtins.str
+    """Tells apart the blocks that had one number, before and after a reorganisation."""
+    decimals_assumed: _builtins.bool
+    """The source gave whole tokens and no decimals, so `amount` is those times 10^18."""
     direction: Global___Direction.ValueType
     """The rest is for ScoreTransfers. It is kept with the decision, and not in the ledger."""
     subject_id: _builtins.str
     """The customer. By default, the address that is scored."""
     request_review: _builtins.bool
+    value_usd: _builtins.str
+    """What it is worth in dollars, in decimal, such as "1250.50". It goes before any peg or price."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """Required."""
@@ -162,14 +202,19 @@ class Transfer(_message.Message):
         created_contract: _builtins.str = ...,
         token_name: _builtins.str = ...,
         decimals: _builtins.int | None = ...,
+        chain: _builtins.str = ...,
+        source: Global___Source.ValueType = ...,
+        block_hash: _builtins.str = ...,
+        decimals_assumed: _builtins.bool = ...,
         direction: Global___Direction.ValueType = ...,
         subject_id: _builtins.str = ...,
         attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         request_review: _builtins.bool = ...,
+        value_usd: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_block", b"_block", "_decimals", b"_decimals", "_position", b"_position", "block", b"block", "decimals", b"decimals", "position", b"position", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_block", b"_block", "_decimals", b"_decimals", "_position", b"_position", "amount", b"amount", "asset", b"asset", "attributes", b"attributes", "block", b"block", "created_contract", b"created_contract", "decimals", b"decimals", "direction", b"direction", "failed", b"failed", "hash", b"hash", "kind", b"kind", "occurrence", b"occurrence", "position", b"position", "recipient", b"recipient", "request_review", b"request_review", "sender", b"sender", "subject_id", b"subject_id", "time", b"time", "token_name", b"token_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_block", b"_block", "_decimals", b"_decimals", "_position", b"_position", "amount", b"amount", "asset", b"asset", "attributes", b"attributes", "block", b"block", "block_hash", b"block_hash", "chain", b"chain", "created_contract", b"created_contract", "decimals", b"decimals", "decimals_assumed", b"decimals_assumed", "direction", b"direction", "failed", b"failed", "hash", b"hash", "kind", b"kind", "occurrence", b"occurrence", "position", b"position", "recipient", b"recipient", "request_review", b"request_review", "sender", b"sender", "source", b"source", "subject_id", b"subject_id", "time", b"time", "token_name", b"token_name", "value_usd", b"value_usd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__block: _TypeAlias = _typing.Literal["block"]  # noqa: Y015
     _WhichOneofArgType__block: _TypeAlias = _typing.Literal["_block", b"_block"]  # noqa: Y015
@@ -201,7 +246,7 @@ class Exposure(_message.Message):
     hops: _builtins.int
     """The length of the whole path."""
     catching_up: _builtins.bool
-    """A change of lists or late history is still being followed through the ledger."""
+    """A change of lists or late history that may bear on this share is still being followed."""
     @_builtins.property
     def path(self) -> _containers.RepeatedCompositeFieldContainer[Global___Transfer]:
         """From a denied address to this one, by each address's heaviest tainted source. A path of more
@@ -225,6 +270,40 @@ class Exposure(_message.Message):
 Global___Exposure: _TypeAlias = Exposure  # noqa: Y015
 
 @_typing.final
+class Value(_message.Message):
+    """What a transfer is worth. Numbers are in decimal, so that they are exact."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SYMBOL_FIELD_NUMBER: _builtins.int
+    UNITS_FIELD_NUMBER: _builtins.int
+    USD_FIELD_NUMBER: _builtins.int
+    PRICE_DATE_FIELD_NUMBER: _builtins.int
+    symbol: _builtins.str
+    """Empty for an unknown token, whatever it calls itself."""
+    units: _builtins.str
+    """In whole coins or tokens. Empty where the decimals are unknown."""
+    usd: _builtins.str
+    """Empty where it is unknown."""
+    price_date: _builtins.str
+    """The day of the price behind `usd`, as 2025-03-01. Empty for a peg or the caller's own value."""
+    def __init__(
+        self,
+        *,
+        symbol: _builtins.str = ...,
+        units: _builtins.str = ...,
+        usd: _builtins.str = ...,
+        price_date: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["price_date", b"price_date", "symbol", b"symbol", "units", b"units", "usd", b"usd"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Value: _TypeAlias = Value  # noqa: Y015
+
+@_typing.final
 class Screening(_message.Message):
     """What the ledger knew when a transfer or an address was decided on."""
 
@@ -234,16 +313,23 @@ class Screening(_message.Message):
     TRANSFER_FIELD_NUMBER: _builtins.int
     HISTORY_LENGTH_FIELD_NUMBER: _builtins.int
     EXPOSURE_FIELD_NUMBER: _builtins.int
+    CHAIN_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
     address: _builtins.str
     """The address that was scored."""
     history_length: _builtins.int
     """How many transfers its totals rest on."""
+    chain: _builtins.str
     @_builtins.property
     def transfer(self) -> Global___Transfer:
         """Unset for a decision on an address."""
 
     @_builtins.property
     def exposure(self) -> Global___Exposure: ...
+    @_builtins.property
+    def value(self) -> Global___Value:
+        """Unset for a decision on an address."""
+
     def __init__(
         self,
         *,
@@ -251,10 +337,12 @@ class Screening(_message.Message):
         transfer: Global___Transfer | None = ...,
         history_length: _builtins.int = ...,
         exposure: Global___Exposure | None = ...,
+        chain: _builtins.str = ...,
+        value: Global___Value | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["exposure", b"exposure", "transfer", b"transfer"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["exposure", b"exposure", "transfer", b"transfer", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "exposure", b"exposure", "history_length", b"history_length", "transfer", b"transfer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "chain", b"chain", "exposure", b"exposure", "history_length", b"history_length", "transfer", b"transfer", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -8,16 +8,9 @@ from decimal import Context
 from typing import NamedTuple, TypeVar
 
 from riskline.domain import limits
+from riskline.domain.assets import ETHER, USUAL_DECIMALS
 from riskline.domain.errors import InvalidInputError, quoted
-from riskline.domain.transfers import (
-    ETHER,
-    LARGEST_AMOUNT,
-    USUAL_DECIMALS,
-    Direction,
-    Kind,
-    Transfer,
-    checked,
-)
+from riskline.domain.transfers import LARGEST_AMOUNT, Direction, Kind, Transfer, checked
 from riskline.files import headers, numbers, times
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.source import Fraction

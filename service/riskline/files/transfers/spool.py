@@ -10,7 +10,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from riskline.domain.transfers import LARGEST_AMOUNT, USUAL_DECIMALS, Direction, Transfer
+from riskline.domain.assets import USUAL_DECIMALS
+from riskline.domain.transfers import LARGEST_AMOUNT, Direction, Transfer
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.transfers.entries import EntryReader
 from riskline.files.transfers.occurrences import Numbering, report

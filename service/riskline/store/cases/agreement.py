@@ -6,9 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from riskline.domain.addresses import folded
 from riskline.domain.cases import REVISING, CaseState, Event, EventKind, Priority, severity
 from riskline.domain.errors import TamperedError
-from riskline.domain.transfers import folded
 from riskline.store.backends import bulk
 from riskline.store.cases.tables import cases, late_cases, late_labels
 from riskline.store.log import decisions, events, tables

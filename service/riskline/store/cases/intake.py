@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import sqlalchemy as sa
 
 from riskline.domain import ids
+from riskline.domain.addresses import folded
 from riskline.domain.cases import (
     CaseState,
     Event,
@@ -16,7 +17,6 @@ from riskline.domain.cases import (
     severity,
 )
 from riskline.domain.decisions import Decision, Route
-from riskline.domain.transfers import folded
 from riskline.store.backends import bulk
 from riskline.store.cases.filters import UNRESOLVED
 from riskline.store.cases.tables import cases, late_cases

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from riskline.domain.addresses import folded
 from riskline.domain.cases import (
     JOINING,
     REVISING,
@@ -20,7 +21,6 @@ from riskline.domain.cases import (
 )
 from riskline.domain.decisions import Decision
 from riskline.domain.errors import NotFoundError, quoted
-from riskline.domain.transfers import folded
 from riskline.store.cases import filters
 from riskline.store.cases.filters import UNRESOLVED
 from riskline.store.cases.tables import cases

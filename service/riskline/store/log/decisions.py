@@ -10,10 +10,10 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from riskline.domain import ids
+from riskline.domain.addresses import folded
 from riskline.domain.batches import ROUTES
 from riskline.domain.decisions import Decision, Inputs, Route, Stored
 from riskline.domain.errors import NotFoundError, quoted
-from riskline.domain.transfers import folded
 from riskline.store import bundles
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Database

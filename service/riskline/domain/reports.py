@@ -1,0 +1,42 @@
+"""Which of several reports of one transfer stands. The answer never depends on their order."""
+
+import math
+from collections.abc import Iterable
+
+from riskline.domain.transfers import Transfer
+
+
+def best(reports: Iterable[Transfer]) -> Transfer:
+    """It replaces the others whole."""
+    return max(reports, key=_rank)
+
+
+def contradict(one: Transfer, other: Transfer) -> bool:
+    """Whether two like reports of one transfer differ in amount by more than rounding explains."""
+    if _standing(one) != _standing(other):
+        return False
+    return not math.isclose(one.amount, other.amount, rel_tol=1e-6)
+
+
+def _standing(report: Transfer) -> tuple[int, ...]:
+    # Whole tokens cannot be compared with the amounts that other transfers of the token have.
+    exact = not report.decimals_assumed
+    return exact, report.source, -1 if report.block is None else report.block
+
+
+def _rank(report: Transfer) -> tuple[object, ...]:
+    return (
+        *_standing(report),
+        report.time,
+        # A source that does not know whether a transaction failed says that it did not.
+        report.failed,
+        report.position is not None,
+        report.decimals is not None,
+        report.amount,
+        # The rest only settle ties.
+        report.block_hash,
+        report.position or 0,
+        report.decimals or 0,
+        report.created_contract,
+        report.token_name,
+    )

@@ -1,0 +1,52 @@
+"""What a transfer is worth, and how amounts are written for people."""
+
+import re
+from datetime import date
+from decimal import Context, Decimal
+from typing import NamedTuple
+
+from riskline.domain import assets
+from riskline.domain.errors import InvalidInputError, quoted
+from riskline.domain.transfers import Transfer
+
+_EXACT = Context(prec=120)
+_DOLLARS = re.compile(r"\d{1,18}(?:\.\d{1,30})?", re.ASCII)
+
+
+class Value(NamedTuple):
+    """It is stored by position, so a new field goes last and has a default."""
+
+    # Empty for an unknown token.
+    symbol: str = ""
+    # In whole coins or tokens.
+    units: Decimal | None = None
+    usd: Decimal | None = None
+    # None for a peg, and for the caller's own value.
+    price_date: date | None = None
+
+
+def read_dollars(field: str, text: str) -> Decimal:
+    if not _DOLLARS.fullmatch(text):
+        raise InvalidInputError(f'{field} is {quoted(text)}; give dollars as in "1250.50"')
+    return Decimal(text)
+
+
+def times(units: Decimal, price: Decimal) -> Decimal:
+    return _EXACT.multiply(units, price).normalize(_EXACT)
+
+
+def plain(number: Decimal | None) -> str:
+    """Every digit, and no exponent. Empty for what is unknown."""
+    return "" if number is None else f"{number:f}"
+
+
+def written_amount(transfer: Transfer, value: Value | None = None) -> str:
+    """Exact, since it may end up in a report to the police."""
+    known = assets.shipped(transfer.chain, transfer.asset)
+    symbol, units = (value[:2]) if value else (known.symbol if known else "", transfer.units)
+    # Anyone can name a token USDT, so an unknown one is always shown with its contract.
+    called = f" ({quoted(transfer.token_name, 40)})" * bool(transfer.token_name)
+    asset = symbol or f"of unknown token {transfer.asset}{called}"
+    amount = f"{transfer.amount:,} raw units" if units is None else f"{units:,f}"
+    dollars = f" (${value.usd:,.2f})" if value and value.usd is not None else ""
+    return f"{amount} {asset}{dollars}"
