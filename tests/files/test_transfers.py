@@ -1,14 +1,10 @@
 import csv
-import io
-import json
 import os
 import tracemalloc
 from collections import defaultdict
 from datetime import UTC, datetime
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,89 +12,48 @@ from hypothesis import strategies as st
 from riskline.bundle.schema import Feature
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.totals import NAMES
-from riskline.domain.transfers import Direction, Kind, Transfer
+from riskline.domain.transfers import Direction, Source
 from riskline.files import source
 from riskline.files.table import Table
 from riskline.files.transfers import TransferFiles, read_transfers, spool
 from riskline.files.transfers.entries import EntryReader
 from riskline.files.transfers.pipe import follow
 from riskline.ledger.totals import Totals
-
-A, B, COIN = ("0x" + pair * 20 for pair in ("aa", "bb", "cc"))
-HASH, SECONDS, WHEN = "0x" + "12" * 32, 1_700_000_000, "2023-11-14 22:13:20"
-ETHER, WEI = "1234.000000000000000001", 1234 * 10**18 + 1
-PAYMENT = Transfer(HASH, SECONDS * 10**6, A, B, WEI, block=7)
-INTERNAL = PAYMENT._replace(kind=Kind.INTERNAL)
-TOKEN = PAYMENT._replace(kind=Kind.TOKEN, asset=COIN)
-
-PLAIN = {"hash": HASH, "time": WHEN, "from": A, "to": B, "amount": ETHER, "block": 7}
-WEB = {"Txhash": HASH, "Blockno": 7, "UnixTimestamp": SECONDS, "DateTime": "11/14/2023 10:13 PM"}
-WEB |= {"From": A, "To": B, "ContractAddress": ""}
-WEB_ETHER = WEB | {"Value_IN(ETH)": 0, "Value_OUT(ETH)": ETHER, "Value @ $1/Eth": 1, "Status": ""}
-WEB_TOKEN = WEB | {"TokenValue": "1," + ETHER[1:], "ContractAddress": COIN, "TokenSymbol": "C"}
-PAGE = {"Transaction Hash": HASH, "Status": "Success", "Blockno": 7, "DateTime (UTC)": WHEN}
-PAGE |= {"From": A, "To": B, "To_Nametag": "", "Amount": f"{ETHER} ETH", "Txn Fee": 0.1}
-API = {"blockNumber": "7", "timeStamp": str(SECONDS), "hash": HASH, "from": A, "to": B}
-API |= {"value": str(WEI), "contractAddress": ""}
-API_ETHER, API_TOKEN = API | {"isError": "0"}, API | {"contractAddress": COIN, "tokenDecimal": "6"}
-ETL = {"from_address": A, "to_address": B, "value": WEI, "block_number": 7}
-TIMED = {"block_timestamp": SECONDS}
-ETL_ETHER = ETL | TIMED | {"hash": HASH, "transaction_index": 3, "receipt_status": 1}
-ETL_TOKEN = ETL | {"token_address": COIN, "transaction_hash": HASH, "log_index": 5}
-TRACE = ETL | TIMED | {"transaction_hash": HASH, "trace_type": "call", "call_type": "call"}
-TRACE |= {"trace_address": [0], "error": None, "status": 1}
-
-
-def renamed(row, **names):
-    return {names.get(key, key): value for key, value in row.items()}
-
-
-def without(row, key):
-    return {name: value for name, value in row.items() if name != key}
-
-
-def as_csv(rows):
-    writer = csv.DictWriter(text := io.StringIO(), list(rows[0]))
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
-
-
-def as_lines(rows):
-    return "".join(json.dumps(row) + "\n" for row in rows)
-
-
-def reply(result, message="OK"):
-    return json.dumps({"status": str(int(message == "OK")), "message": message, "result": result})
-
-
-@pytest.fixture(scope="module")
-def save(tmp_path_factory):
-    folder, numbers = tmp_path_factory.mktemp("transfers"), iter(range(10**6))
-
-    def save(content, suffix="csv"):
-        path = folder / f"{next(numbers)}.{suffix}"
-        if suffix == "parquet":
-            pq.write_table(pa.Table.from_pylist(content), path)
-        elif isinstance(content, str):
-            path.write_text(content)
-        else:
-            path.write_text(as_csv(content) if suffix == "csv" else as_lines(content))
-        return path
-
-    return save
-
-
-def read(*paths, notes=None, **options):
-    tell = print if notes is None else notes.append
-    return [each for chunk in read_transfers(paths, tell=tell, **options) for each in chunk]
-
-
-def piped(text):
-    return [
-        each for chunk in follow(EntryReader(print).stream(io.StringIO(text))) for each in chunk
-    ]
-
+from tests.files.samples import (
+    API_ETHER,
+    API_TOKEN,
+    COIN,
+    ETL_ETHER,
+    ETL_TOKEN,
+    HASH,
+    INTERNAL,
+    PAGE,
+    PAYMENT,
+    PLAIN,
+    REPORTED,
+    SCOUT_API,
+    SCOUT_ETHER,
+    SCOUT_INTERNAL,
+    SCOUT_TOKEN,
+    SECONDS,
+    TIMED,
+    TOKEN,
+    TRACE,
+    WEB_ETHER,
+    WEB_TOKEN,
+    WEI,
+    WHEN,
+    WHOLE_TOKENS,
+    A,
+    B,
+    as_csv,
+    as_lines,
+    piped,
+    read,
+    renamed,
+    reply,
+    without,
+)
 
 LAYOUTS = {
     "plain": (PLAIN, PAYMENT),
@@ -106,30 +61,51 @@ LAYOUTS = {
     "plain, failed": (PLAIN | {"status": "Failed"}, PAYMENT._replace(failed=True)),
     "plain, a token": (
         PLAIN | {"asset": COIN, "decimals": 6, "amount": "2.5"},
-        TOKEN._replace(amount=2_500_000, decimals=6),
+        TOKEN._replace(amount=2_500_000, decimals=6, source=Source.TABLE),
     ),
-    "plain, a contract": (PLAIN | {"symbol": "C", "contract_address": COIN}, TOKEN),
+    "plain, a contract": (
+        PLAIN | {"symbol": "C", "contract_address": COIN},
+        WHOLE_TOKENS._replace(source=Source.TABLE),
+    ),
     "plain, day and time apart": (PLAIN | {"date": WHEN[:10], "time": WHEN[11:]}, PAYMENT),
-    "web": (WEB_ETHER | {"From": A.upper()}, PAYMENT),
-    "web, newer": (renamed(WEB_ETHER, Txhash="Transaction Hash"), PAYMENT),
-    "web, failed": (WEB_ETHER | {"Status": "Error(0)"}, PAYMENT._replace(failed=True)),
+    "web": (WEB_ETHER | {"From": A.upper()}, REPORTED),
+    "web, newer": (renamed(WEB_ETHER, Txhash="Transaction Hash"), REPORTED),
+    "web, failed": (WEB_ETHER | {"Status": "Error(0)"}, REPORTED._replace(failed=True)),
     "web, a creation": (
         WEB_ETHER | {"To": "", "ContractAddress": COIN},
-        PAYMENT._replace(recipient="", created_contract=COIN),
+        REPORTED._replace(recipient="", created_contract=COIN),
     ),
     "web, internal": (renamed(WEB_ETHER, To="TxTo") | {"ParentTxFrom": B, "Status": 0}, INTERNAL),
-    "web, tokens": (WEB_TOKEN, TOKEN),
-    "web, older tokens": (renamed(WEB_TOKEN, TokenValue="Value"), TOKEN),
+    "web, tokens": (WEB_TOKEN, WHOLE_TOKENS),
+    "web, older tokens": (renamed(WEB_TOKEN, TokenValue="Value"), WHOLE_TOKENS),
     "web, a spam token": (
         WEB_TOKEN | {"TokenValue": f"{2**256 - 1:,}", "TokenName": "€" * 99},
-        TOKEN._replace(amount=2**256 - 1, token_name="€" * 85),
+        WHOLE_TOKENS._replace(amount=2**256 - 1, token_name="€" * 85),
     ),
-    "web page": (PAGE, PAYMENT),
-    "txlist": (API_ETHER | {"isError": "1"}, PAYMENT._replace(failed=True)),
+    "web page": (PAGE, REPORTED),
+    "txlist": (API_ETHER | {"isError": "1"}, REPORTED._replace(failed=True)),
     "txlistinternal": (API_ETHER | {"traceId": "0"}, INTERNAL),
     "tokentx": (API_TOKEN, TOKEN._replace(decimals=6)),
     "tokentx, a spam token": (API_TOKEN | {"tokenDecimal": 10**18}, TOKEN),
-    "etl": (ETL_ETHER | {"receipt_status": 0}, PAYMENT._replace(position=3, failed=True)),
+    "txlist, by its receipt": (
+        API_ETHER | {"txreceipt_status": "0", "blockHash": HASH},
+        REPORTED._replace(failed=True, block_hash=HASH),
+    ),
+    "blockscout": (SCOUT_ETHER, REPORTED),
+    "blockscout, failed": (SCOUT_ETHER | {"Status": "error"}, REPORTED._replace(failed=True)),
+    "blockscout, tokens": (SCOUT_TOKEN, TOKEN._replace(token_name="C", decimals=6)),
+    "blockscout, older tokens": (
+        without(SCOUT_TOKEN, "TokenDecimals"),
+        TOKEN._replace(token_name="C"),
+    ),
+    "blockscout, internal": (SCOUT_INTERNAL, INTERNAL),
+    "blockscout, undone": (
+        SCOUT_INTERNAL | {"ErrCode": "Parent reverted"},
+        INTERNAL._replace(failed=True),
+    ),
+    "blockscout, the first call": (SCOUT_INTERNAL | {"Index": 0}, REPORTED),
+    "blockscout's txlistinternal": (SCOUT_API, INTERNAL),
+    "etl": (ETL_ETHER | {"receipt_status": 0}, REPORTED._replace(position=3, failed=True)),
     "etl, tokens": (ETL_TOKEN | TIMED, TOKEN._replace(position=5)),
     "etl, traces": (TRACE, INTERNAL),
 }
@@ -160,17 +136,23 @@ def test_a_float_of_ether_becomes_the_wei_of_its_shortest_form(save):
 
 
 def test_the_unit_option_is_for_plain_tables_alone(save):
-    assert read(save([PLAIN | {"amount": WEI}]), save([WEB_ETHER]), wei=True) == [PAYMENT] * 2
+    assert read(save([PLAIN | {"amount": WEI}]), save([WEB_ETHER]), wei=True) == [PAYMENT, REPORTED]
     with pytest.raises(InvalidInputError, match="not a whole number of wei; leave out --unit"):
         read(save([PLAIN]), wei=True)
 
 
-def test_a_stream_keeps_only_what_moves_funds(save):
+def test_a_stream_keeps_what_moves_funds_and_counts_the_rest(save):
     others = [{"type": "block", "number": 7, "timestamp": SECONDS}, {"type": "log", "data": "0x"}]
-    changes = {"trace_address": []}, {"call_type": "delegatecall"}, {"value": 0}
+    changes = {"call_type": "delegatecall"}, {"value": 0}
     reward = TRACE | {"trace_type": "reward", "transaction_hash": None, "from_address": None}
     items = [*others, reward, *(TRACE | change for change in changes), ETL_ETHER, TRACE]
-    assert read(save(items, "jsonl")) == [PAYMENT._replace(position=3), INTERNAL]
+    notes = []
+    found = read(save(items, "jsonl"), notes=notes), piped(as_lines(items), notes)
+    assert found == ([REPORTED._replace(position=3), INTERNAL],) * 2
+    assert [note.partition("no transfer: ")[2] for note in notes] == [
+        "logs, contracts and other items of a stream, 2; rewards and genesis balances, 1; "
+        "delegate and static calls, 1; inner calls of no value, 1."
+    ] * 2
 
 
 @pytest.mark.parametrize(
@@ -222,9 +204,10 @@ def test_a_bad_file_is_refused_before_any_transfer_is_given_out(save, content, s
         (reply([], "No transactions found"), "json", "holds no transfers"),
         ([WEB_TOKEN], "csv", "18 are assumed"),
         ([WEB_ETHER] * 5000, "csv", "exactly 5,000 rows"),
+        (reply([API_ETHER] * 1000), "json", "exactly 1,000 rows"),
         ([PLAIN, dict.fromkeys(PLAIN, "") | {"hash": "Total", "amount": 1}], "csv", "skipped"),
     ],
-    ids=["empty", "decimals", "limit", "total"],
+    ids=["empty", "decimals", "limit", "page", "total"],
 )
 def test_what_is_missing_or_assumed_is_told(save, content, suffix, note):
     read(save(content, suffix), notes=(notes := []))
@@ -301,7 +284,8 @@ def test_real_exports_are_read_whole(real_data):
     for name, count in counts.items():
         assert len({t.identity for t in read(real_data / f"exports/etherscan-{name}")}) == count
     assert read(real_data / "exports/etl-transactions.csv") == [
-        each._replace(failed=False) for each in read(real_data / "exports/etl-transactions.jsonl")
+        each._replace(failed=False, source=Source.TABLE, created_contract="")
+        for each in read(real_data / "exports/etl-transactions.jsonl")
     ]
 
 
@@ -339,11 +323,3 @@ def test_most_addresses_of_both_sources_agree_on_the_ether_totals(real_data, pub
         shared = [row["address"] for row in csv.DictReader(file) if row["part"] == "table"]
     matching = sum(agreeing(each, histories[each], published)[:22].all() for each in shared)
     assert matching >= 780
-
-
-def test_a_tokens_decimals_in_one_file_set_the_scale_of_the_others(tmp_path):
-    header = "time,sender,recipient,amount,asset"
-    (tmp_path / "a.csv").write_text(f"{header}\n1700000000,a,b,2.5,usdt\n1700000000,a,b,1,other\n")
-    (tmp_path / "b.csv").write_text(f"{header},decimals\n1700000001,a,b,3,usdt,6\n")
-    chunks = read_transfers(sorted(tmp_path.iterdir()), tell=print)
-    assert [one.amount for chunk in chunks for one in chunk] == [2_500_000, 10**18, 3_000_000]

@@ -1,13 +1,14 @@
 """Lists of addresses: one on each line, a table or JSON, each perhaps with a reason."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
 from riskline.domain import limits
+from riskline.domain.addresses import parse_listed
 from riskline.domain.errors import InvalidInputError, quoted
-from riskline.domain.policy import REASON_BYTES, listable
+from riskline.domain.policy import REASON_BYTES
 from riskline.files import headers, json_source, numbers, sheet_sources
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.sheet_sources import DelimitedSource, Sheet
@@ -15,15 +16,26 @@ from riskline.files.source import Records, Source, format_suffix
 from riskline.files.table import check_readable, open_source
 
 # As `headers.key` spells them, likeliest first.
-_ADDRESSES = (
-    *("address", "addresses", "walletaddress", "wallet", "wallets", "addr", "ethaddress"),
-    *("account", "subjectid", "customerid", "transactionid", "id"),
-)
+_ADDRESSES = ("address", "addresses", "walletaddress", "wallet", "wallets", "addr", "ethaddress")
+_LISTED = (*_ADDRESSES, "account", "subjectid", "customerid", "transactionid", "id")
 _REASONS = (
-    *("reason", "label", "etherscantag", "tag", "nametag", "name", "note", "notes", "comment"),
-    *("description", "category"),
+    "reason",
+    "label",
+    "etherscantag",
+    "tag",
+    "nametag",
+    "name",
+    "note",
+    "notes",
+    "comment",
+    "description",
+    "category",
 )
-_UNPREFIXED = re.compile(r"[0-9a-fA-F]{40}")
+_EVM = re.compile(r"0x[0-9a-fA-F]{40}")
+_ADDRESS = re.compile(
+    r"\b(?:(?:0[xX]|41)[0-9a-fA-F]{40}|(?i:bc1[0-9a-z]{38,87})|"
+    r"(?![0-9a-fA-F]+\b)[T13][1-9A-HJ-NP-Za-km-z]{32,33})\b"
+)
 _ON_A_CHAIN = re.compile(r"\s*(?:0[xX]\w+|[0-9A-Za-z]{25,})(?:\s.*)?")
 _REMARKED = re.compile(r"(\S+)\s+#\s*(.*)")
 
@@ -31,12 +43,16 @@ _REMARKED = re.compile(r"(\S+)\s+#\s*(.*)")
 _Entries = Iterator[tuple[str, str, str]]
 
 
-def read_addresses(path: Path) -> dict[str, str]:
-    """Each address, as a list keeps it, with its reason; in the file's order."""
+def read_addresses(path: Path, tell: Callable[[str], None] | None = None) -> dict[str, str]:
+    """Each address, as a list keeps it, with its reason; in the file's order.
+
+    Published lists have addresses whose capitals fail the checksum. With `tell`, such a one is
+    taken, with a warning. Without it, the file is refused.
+    """
     reasons: dict[str, str] = {}
     for place, text, reason in _entries(path):
         try:
-            address = checked_address(text)
+            address = _listed(text.strip(), f"{path} {place}", tell)
             reason = limits.check_text("the reason", reason.strip(), REASON_BYTES)
         except InvalidInputError as error:
             raise InvalidInputError(f"{path} {place}: {error}") from None
@@ -44,10 +60,29 @@ def read_addresses(path: Path) -> dict[str, str]:
     return reasons
 
 
-def checked_address(text: str) -> str:
-    if _UNPREFIXED.fullmatch(text := text.strip()):
-        raise InvalidInputError(f"{quoted(text)} would match nothing; put 0x before it")
-    return listable(numbers.check_unrounded("the address", text))
+def _listed(text: str, place: str, tell: Callable[[str], None] | None) -> str:
+    try:
+        return parse_listed(numbers.check_unrounded("the address", text)).written
+    except InvalidInputError:
+        if tell is None or not _EVM.fullmatch(text):
+            raise
+    tell(f"Warning: {place}: the capitals of {text} fail its checksum, so check its digits.")
+    return parse_listed(text.lower()).written
+
+
+def _check_taken(place: str, column: str, text: str, reason: str, others: Iterable[str]) -> None:
+    """Refuses to list a row's id while its address, in another column, would go unlisted."""
+    is_named = headers.key(column) in _ADDRESSES
+    if _ADDRESS.fullmatch(text.strip()) or (is_named and _ON_A_CHAIN.fullmatch(text)):
+        return
+    for other in others:
+        # A reason may well mention an address.
+        find = _ADDRESS.fullmatch if other == reason else _ADDRESS.search
+        if other != text and (found := find(other.strip())):
+            raise InvalidInputError(
+                f"{place}: {quoted(column)} is {quoted(text)}, but the address {found[0]} is "
+                'elsewhere in it; put what is to be listed under "address", or leave out the rest'
+            )
 
 
 def _entries(path: Path) -> _Entries:
@@ -74,7 +109,7 @@ def _sheet(source: Sheet) -> _Entries:
             if row or not _ON_A_CHAIN.fullmatch(cells[0]):
                 _refuse_as_header(source, *top[0])
             break
-        if (found := _find(_ADDRESSES, cells)) is not None:
+        if (found := _find(_LISTED, cells)) is not None:
             address, reason, start = found, _find(_REASONS, cells), row + 1
             break
     else:
@@ -93,7 +128,10 @@ def _sheet(source: Sheet) -> _Entries:
             continue
         if not start and any(map(_ON_A_CHAIN.fullmatch, cells[1:2])) and " " not in cells[1]:
             raise InvalidInputError(f"{source.path} {place} has several addresses; give one a line")
-        yield place, cells[address], "" if reason is None else "".join(cells[reason : reason + 1])
+        why = "" if reason is None else "".join(cells[reason : reason + 1])
+        column = top[start - 1][1][address] if start else "address"
+        _check_taken(f"{source.path} {place}", column, cells[address], why, cells)
+        yield place, cells[address], why
 
 
 def _refuse_as_header(source: Source, position: int, cells: list[str]) -> None:
@@ -104,13 +142,18 @@ def _refuse_as_header(source: Source, position: int, cells: list[str]) -> None:
 
 
 def _columns(source: Source) -> _Entries:
-    found = _find(_ADDRESSES, source.headers), _find(_REASONS, source.headers)
-    if found[0] is None:
+    address, reason = _find(_LISTED, source.headers), _find(_REASONS, source.headers)
+    if address is None:
         raise InvalidInputError(f'{source.path} has no column "address"; name one so')
-    for chunk in source.chunks([c for c in found if c is not None], DecimalMark.POINT):
-        cells = map(numbers.to_cells, chunk.columns)
-        for position, address, *reason in zip(chunk.positions, *cells, strict=True):
-            yield f"{source.unit} {position}", address, "".join(reason)
+    for chunk in source.chunks(range(len(source.headers)), DecimalMark.POINT):
+        columns = map(numbers.to_cells, chunk.columns)
+        for position, *cells in zip(chunk.positions, *columns, strict=True):
+            place = f"{source.unit} {position}"
+            why = "" if reason is None else cells[reason]
+            _check_taken(
+                f"{source.path} {place}", source.headers[address], cells[address], why, cells
+            )
+            yield place, cells[address], why
 
 
 def _json(path: Path) -> _Entries:
@@ -125,12 +168,16 @@ def _json_entries(item: json_source.Item, path: Path) -> _Entries:
         return
     fields = item.fields(path)
     names, values = list(fields), list(fields.values())
-    address, reason = _find(_ADDRESSES, names), _find(_REASONS, names)
+    address, reason = _find(_LISTED, names), _find(_REASONS, names)
     if address is not None and isinstance(listed := values[address], list):
+        others = item.texts((value for value in values if value is not listed), path)
         for position, value in enumerate(listed, 1):
+            if isinstance(value, str):
+                _check_taken(f"{path} {place}", names[address], value, "", others)
             yield from _json_entries(json_source.Item("item", position, value), path)
     elif address is not None:
         text, why = item.texts([values[address], None if reason is None else values[reason]], path)
+        _check_taken(f"{path} {place}", names[address], text, why, item.texts(values, path))
         yield place, text, why
     elif all(map(_ON_A_CHAIN.fullmatch, names)):
         for name, why in zip(names, item.texts(values, path), strict=True):

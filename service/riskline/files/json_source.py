@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from riskline.domain.errors import InvalidInputError, quoted
+from riskline.files import replies
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.source import Chunk, Fraction, Records, lines, open_text, text_chunks
 
@@ -68,13 +69,18 @@ class JsonSource:
                 raise item.error(self.path, problem) from None
 
 
-def file_items(path: Path) -> Iterator[Item]:
+def file_items(path: Path, notes: set[str] | None = None) -> Iterator[Item]:
     with open_text(path) as file:
-        yield from items(lines(file, path, _DOCUMENT_CHARACTERS), path)
+        yield from items(
+            lines(file, path, _DOCUMENT_CHARACTERS), path, set() if notes is None else notes
+        )
 
 
-def items(text: Iterator[str], name: object) -> Iterator[Item]:
-    """Each line's value, or each item of an array. The first value may span many lines."""
+def items(text: Iterator[str], name: object, notes: set[str]) -> Iterator[Item]:
+    """Each line's value, or each item of an array. The first value may span many lines.
+
+    `notes` takes what an explorer's reply says is missing from it.
+    """
     first, counted = True, 0
     for line, content in enumerate(text, 1):
         if not content.strip():
@@ -89,7 +95,7 @@ def items(text: Iterator[str], name: object) -> Iterator[Item]:
             raise InvalidInputError(
                 f"{name} line {line} is not valid JSON; write one object on each line, or one array"
             ) from None
-        if isinstance(value := _unwrapped(value, name), list):
+        if isinstance(value := replies.unwrapped(value, name, notes), list):
             yield from (Item("item", counted + n, each) for n, each in enumerate(value, 1))
             counted += len(value)
         else:
@@ -120,17 +126,8 @@ def _with_the_rest(start: str, text: Iterator[str], name: object) -> str:
     return "".join(parts)
 
 
-def _unwrapped(value: object, name: object) -> object:
-    """The rows of a reply from Etherscan's API, which reports its errors in the same envelope."""
-    if not isinstance(value, tuple) or len(value) != 3:
-        return value
-    reply = dict(value)
-    if reply.keys() != {"status", "message", "result"}:
-        return value
-    rows, message = reply["result"], str(reply["message"])
-    if isinstance(rows, list) and (rows or message.startswith(("OK", "No "))):
-        return rows
-    raise InvalidInputError(
-        f"{name} is an error reply from Etherscan: {quoted(str(rows or message), 200)}; "
-        "request it again"
-    )
+def as_dicts(value: object) -> Any:
+    """A value with its objects as `json.loads` gives them. Its numbers stay text."""
+    if isinstance(value, tuple):
+        return {key: as_dicts(inner) for key, inner in value}
+    return list(map(as_dicts, value)) if isinstance(value, list) else value

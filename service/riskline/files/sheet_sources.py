@@ -43,7 +43,7 @@ class Sheet:
         self.notes: set[str] = set()
         top = [cells for _, cells in islice(self.records(), TOP_ROWS)]
         self._titles = _count_titles(top)
-        self.headers = top[self._titles] if top else []
+        self.headers = without_numbering(top[self._titles]) if top else []
 
     def records(self) -> Records:
         """Every row that is not empty, from the very top."""
@@ -153,6 +153,15 @@ def aligned(rows: Records, headers: list[str], place: str, advice: str) -> Recor
                 f"{place} {position} has {len(cells)} cells, but the header has {named}; {advice}"
             )
         yield position, cells
+
+
+def without_numbering(header: list[str]) -> list[str]:
+    """Appending a pandas frame to a header with no line end gives a,b,c,d0,1,2,3."""
+    width = (len(header) + 1) // 2
+    if width < 4 or header[width:] != list(map(str, range(1, width))):
+        return header
+    last = header[width - 1]
+    return [*header[: width - 1], last[:-1]] if last[1:].endswith("0") else header
 
 
 def quoting_advice(delimiter: str) -> str:

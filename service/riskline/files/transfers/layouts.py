@@ -1,62 +1,14 @@
-"""Tells the explorers' and ethereum-etl's files apart, and finds each part of a transfer."""
+"""Tells layouts apart by their headers, and finds each part of a transfer."""
 
-from collections.abc import Sequence
-from enum import Enum, auto
-from typing import NamedTuple
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from riskline.domain import assets
 from riskline.domain.errors import InvalidInputError, quoted
-from riskline.domain.transfers import Kind
 from riskline.files import headers
-
-
-class Row(NamedTuple):
-    """The cells that make a transfer; blank where a layout has none."""
-
-    hash: str
-    time: str
-    # Where the day has a column of its own.
-    day: str
-    sender: str
-    recipient: str
-    amount: str
-    amount_out: str
-    block: str
-    position: str
-    # Which log or trace of the transaction this is.
-    log: str
-    failed: str
-    succeeded: str
-    status: str
-    created: str
-    asset: str
-    token_name: str
-    decimals: str
-    kind: str
-    # A trace's type; in a plain table it may be a kind or a direction.
-    type: str
-    call_type: str
-    customer: str
-    direction: str
-
-
-class Origin(Enum):
-    WEB = auto()
-    API = auto()
-    ETL = auto()
-    PLAIN = auto()
-
-
-class Layout(NamedTuple):
-    origin: Origin
-    # None where each row says.
-    kind: Kind | None
-    # Each part of a Row that the file has, and its header.
-    columns: dict[str, str]
-
-    @property
-    def amounts(self) -> list[str]:
-        return [self.columns[part] for part in ("amount", "amount_out") if part in self.columns]
-
+from riskline.files.transfers.cells import Layout, Origin, Skip
+from riskline.files.transfers.families import blockscout, etherscan, etl, plain, trongrid, tronscan
 
 # The headers that each part goes by, as `headers.key` spells them, likeliest first.
 _USUAL = {
@@ -67,93 +19,100 @@ _USUAL = {
     "recipient": "recipient to txto toaddress recipientaddress toaddr receiver receiveraddress "
     "destination destinationaddress target dst payee",
     "amount": "amounteth amountether valueeth amountwei valuewei amount value",
+    "chain": "chain network blockchain chainname networkname",
+    "chain_id": "chainid networkid",
     "block": "blockno blocknumber block blockheight",
+    "block_hash": "blockhash",
     "position": "transactionindex txindex position",
     "customer": "customerid customer subjectid userid clientid",
     "direction": "direction",
 }
-_PLAIN = {
-    "log": "logindex",
-    "failed": "failed isfailed iserror",
-    "succeeded": "success succeeded receiptstatus txreceiptstatus",
-    "status": "status",
-    "created": "createdcontract contractaddress",
-    "asset": "tokenaddress tokencontract assetcontractaddress asset token currency tokensymbol "
-    "symbol coin",
-    "token_name": "tokenname",
-    "decimals": "decimals tokendecimals tokendecimal",
-    "kind": "kind",
-    "type": "type transactiontype",
-}
-_WEB_ETHER = {
-    "amount": "valueineth",
-    "amount_out": "valueouteth",
-    "failed": "status",
-    "created": "contractaddress",
-}
-_API_ETHER = {"amount": "value", "failed": "iserror", "created": "contractaddress"}
-_TOKEN = {"amount": "tokenvalue value", "asset": "contractaddress", "token_name": "tokenname"}
-_ETL_TRANSACTION = {"succeeded": "receiptstatus", "created": "receiptcontractaddress"}
-_ETL_TOKEN = {"asset": "tokenaddress", "log": "logindex", "position": "logindex"}
-_ETL_TRACE = {
-    "log": "traceaddress",
-    "type": "tracetype",
-    "call_type": "calltype",
-    "status": "error",
-    "succeeded": "status",
-}
-_ETL = "fromaddress toaddress value blocknumber"
-_API = "hash timestamp blocknumber value contractaddress"
-
-# The first whose telling headers are all there is the file's layout.
-_KNOWN: tuple[tuple[str, Origin, Kind | None, dict[str, str]], ...] = (
-    ("parenttxfrom valueineth valueouteth", Origin.WEB, Kind.INTERNAL, _WEB_ETHER),
-    ("valueineth valueouteth", Origin.WEB, Kind.EXTERNAL, _WEB_ETHER),
-    ("unixtimestamp contractaddress tokensymbol", Origin.WEB, Kind.TOKEN, _TOKEN),
-    # "Download page data"
-    ("parenttransactionhash tonametag", Origin.WEB, Kind.INTERNAL, {"status": "status"}),
-    ("transactionhash txnfee tonametag", Origin.WEB, Kind.EXTERNAL, {"status": "status"}),
-    (f"{_API} tokendecimal", Origin.API, Kind.TOKEN, _TOKEN | {"decimals": "tokendecimal"}),
-    (f"{_API} traceid", Origin.API, Kind.INTERNAL, _API_ETHER),
-    (f"{_API} iserror", Origin.API, Kind.EXTERNAL, _API_ETHER),
-    (f"{_ETL} tokenaddress logindex", Origin.ETL, Kind.TOKEN, _ETL_TOKEN),
-    (f"{_ETL} tracetype traceaddress", Origin.ETL, Kind.INTERNAL, _ETL_TRACE),
-    (f"{_ETL} hash transactionindex", Origin.ETL, Kind.EXTERNAL, _ETL_TRANSACTION),
-    ("", Origin.PLAIN, None, _PLAIN),
-)
-_OTHER_ETL_ITEMS = ("block", "log", "receipt", "contract", "token")
-
 USUAL_CUSTOMERS = _USUAL["customer"].split()
 USUAL_TIMES = _USUAL["time"].split()
 
+NFTS = Layout(Origin.ETHERSCAN_API, "", lambda _: Skip.NFT, has_transfers=False)
 
-def is_other_item(fields: dict[str, object]) -> bool:
-    """What ethereum-etl streams beside transfers."""
-    return fields.get("type") in _OTHER_ETL_ITEMS and not fields.keys() & {"value", "amount"}
+# A column that is left unread must not be one that could change what a row means.
+_WEIGHTY = re.compile(
+    r"chain|network|token|contract|asset|currency|symbol|ticker|status|error|errcode|fail|success|"
+    r"revert|(?:\A|_)(?:coin|crypto|denom|unit|result|state|err|(?:un)?confirmed)(?:_|\Z)"
+)
+_ASIDE = re.compile(r"(?:\A|_)(?:fees?|gas|price|fiat|is_contract)(?:_|\Z)")
+_INNER_CAPITAL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def recognise(names: Sequence[str]) -> Layout:
     written = {headers.key(name): name for name in names}
-    if "tokenid" in written and written.keys() & {"tokenvalue", "quantity", "tokensymbol"}:
-        raise InvalidInputError("it lists NFTs, which have no amounts to follow; leave it out")
-    if "tonametag" in written and written.keys() & {"token", "asset"}:
+    layout = _told_by(written)
+    columns = _columns(layout, written)
+    if layout.has_transfers:
+        _check_whole(layout, columns, names)
+        _check_unread(layout, columns, names)
+    if layout.origin is not Origin.PLAIN:
+        return replace(layout, columns=columns)
+    unit = headers.key(columns["amount"])
+    coin = assets.ETHER if "eth" in unit else ""
+    return replace(layout, columns=columns, coin=coin, in_smallest_unit=unit.endswith("wei"))
+
+
+def _told_by(written: Mapping[str, str]) -> Layout:
+    keys = written.keys()
+    if (
+        "tokenid" in keys
+        and "quant" not in keys
+        and keys & {"tokenvalue", "quantity", "tokensymbol"}
+    ):
+        return NFTS
+    if "tonametag" in keys and keys & {"token", "asset"}:
         raise InvalidInputError(
             "it does not give the tokens' contracts; use Etherscan's \"CSV Export\" instead"
         )
-    origin, kind, own = next(k[1:] for k in _KNOWN if written.keys() >= set(k[0].split()))
-    columns = {
-        part: written[found]
-        for part, keys in (_USUAL | own).items()
-        if (found := next((key for key in keys.split() if key in written), None))
-    }
+    if "transactiontraces" in keys:
+        raise InvalidInputError("its traces are nested; run ethereumetl extract_geth_traces on it")
+    known = (
+        *(() if keys & {"value", "amount"} else etl.COMPANIONS),
+        *tronscan.LAYOUTS,
+        *trongrid.LAYOUTS,
+        *blockscout.LAYOUTS,
+        *etherscan.coin_exports(etherscan.coin_in(keys) or "eth"),
+        *etherscan.LAYOUTS,
+        *etl.LAYOUTS,
+    )
+    return next((each for each in known if keys >= set(each.telling.split())), plain.LAYOUT)
+
+
+def _columns(layout: Layout, written: Mapping[str, str]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for part, keys in {**_USUAL, **layout.parts}.items():
+        found = [written[key] for key in keys.split() if key in written]
+        if layout.origin is Origin.PLAIN:
+            found = [name for name in found if name not in columns.values()]
+        if found:
+            columns[part] = found[0]
     day = written.get("date") or written.get("dateutc")
-    if day and headers.key(columns["time"]) in ("time", "timeutc"):
+    if day and headers.key(columns.get("time", "")) in ("time", "timeutc"):
         columns["day"] = day
-    needed = ["time"] * (origin is not Origin.ETL) + ["sender", "recipient", "amount"]
+    return columns
+
+
+def _check_whole(layout: Layout, columns: Mapping[str, str], names: Sequence[str]) -> None:
+    needed = ["time"] * (layout.origin is not Origin.ETL) + ["sender", "recipient", "amount"]
     if missing := [part for part in needed if part not in columns]:
         raise InvalidInputError(
             f"its layout is unknown: it has no column for the {' or '.join(missing)}, and starts "
-            f"with {', '.join(quoted(name, 30) for name in names[:3])}; give an export of "
-            "Etherscan or ethereum-etl, or a table with time, sender, recipient and amount"
+            f"with {', '.join(quoted(name, 30) for name in names[:3])}; give an export of an "
+            "explorer or of ethereum-etl, or a table with time, sender, recipient and amount"
         )
-    return Layout(origin, kind, columns)
+
+
+def _check_unread(layout: Layout, columns: Mapping[str, str], names: Sequence[str]) -> None:
+    for name in names:
+        if name in columns.values() or headers.key(name) in layout.harmless.split():
+            continue
+        spaced = headers.canonical(_INNER_CAPITAL.sub(" ", name))
+        if _WEIGHTY.search(spaced) and not _ASIDE.search(spaced):
+            rename = 'rename it "chain", "asset", "status" or "error" if it is that, or else '
+            raise InvalidInputError(
+                f"column {quoted(name)} may name a chain, an asset or a status, and is not "
+                f"understood; {rename * (layout.origin is Origin.PLAIN)}remove it"
+            )

@@ -1,7 +1,7 @@
 """Numbers the like transfers of a transaction, the same whatever their order or source.
 
-Like transfers share a hash, kind, asset and parties. They are numbered by falling amount, which
-every source gives; one that lists empty calls too then numbers the others no differently.
+Like transfers share a chain, hash, kind, asset and parties. They are numbered by falling amount,
+which every source gives; one that lists empty calls too then numbers the others no differently.
 """
 
 import tempfile
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from riskline.domain.arrays import Bools
 from riskline.domain.transfers import Direction
+from riskline.files.transfers.families.plain import STAND_IN
 from riskline.files.transfers.rows import ReadRow
 
 _PARTS = 32
@@ -26,6 +27,7 @@ class Report(NamedTuple):
 
     likeness: int
     row: int
+    # A file, or one listing of it.
     file: int
     # Sources differ in their units, so amounts are compared only within one origin.
     origin: int
@@ -36,38 +38,46 @@ class Report(NamedTuple):
     countable: bool
     log: int
     withdrawal: bool
+    # A transaction that is reported in two blocks has moved to the later. -1 if unknown.
+    block: int
 
 
-_RECORD = np.dtype(list(zip(Report._fields, "qqibdI??q?", strict=True)))
+_RECORD = np.dtype(list(zip(Report._fields, "qqqbdI??q?q", strict=True)))
 
 
-def report(entry: ReadRow, row: int, file: int = 0, origin: int = 0) -> Report:
+def report(entry: ReadRow, row: int, file: int = 0) -> Report:
     transfer = entry.transfer
+    parties = transfer.sender, transfer.recipient
+    # Equal rows with no hash are separate transfers, in whatever blocks.
+    block = -1 if transfer.block is None or transfer.hash.startswith(STAND_IN) else transfer.block
     return Report(
-        hash((transfer.hash, transfer.kind, transfer.asset, transfer.sender, transfer.recipient)),
+        hash((transfer.chain, transfer.hash, transfer.kind, transfer.asset, parties)),
         row,
-        file,
-        origin,
+        hash((file, entry.listing)),
+        -entry.origin if transfer.decimals_assumed else entry.origin,
         float(transfer.amount),
         transfer.amount & 0xFFFF_FFFF,
         transfer.failed,
         entry.countable,
         entry.log,
         entry.direction is Direction.WITHDRAWAL,
+        block,
     )
 
 
 def number(like: Sequence[Report]) -> dict[int, int]:
     """Each row's occurrence, lowest first. Where files overlap, the one with more rows counts."""
-    found: dict[int, dict[tuple[object, ...], int]] = {}
+    found: dict[tuple[int, int], dict[tuple[object, ...], int]] = {}
     repeats: Counter[tuple[object, ...]] = Counter()
     occurrences = {}
+    latest = max(each.block for each in like)
     for each in sorted(like, key=lambda r: (-r.size, r.low_bits, r.failed, r.log, r.row)):
         # A spreadsheet or a float may have rounded one file's amounts.
         amount = f"{each.size:.9e}"
-        repeats[each.file, amount] += 1
-        which = amount, each.log, repeats[each.file, amount] if each.log < 0 else 0
-        distinct = found.setdefault(each.origin, {})
+        block = latest if each.block < 0 else each.block
+        repeats[each.file, block, amount] += 1
+        which = amount, each.log, repeats[each.file, block, amount] if each.log < 0 else 0
+        distinct = found.setdefault((each.origin, block), {})
         occurrences[each.row] = distinct.setdefault(which, len(distinct)) if each.countable else 0
     return occurrences
 
@@ -87,7 +97,7 @@ class Numbering:
         self._rows += len(reports)
 
     def finish(self) -> tuple[NDArray[np.int32], Bools]:
-        """Each row's occurrence, and whether it repeats an earlier row's transfer and direction."""
+        """Each row's occurrence, and whether another row stands for its transfer and direction."""
         occurrences, repeated = np.zeros(self._rows, np.int32), np.zeros(self._rows, bool)
         for part in self._parts:
             part.seek(0)
@@ -99,7 +109,8 @@ class Numbering:
             for _, group in groupby(reports, key=lambda each: each.likeness):
                 like, seen = list(group), set()
                 numbers = number(like)
-                for each in like:
+                latest = max(each.block for each in like)
+                for each in sorted(like, key=lambda each: 0 <= each.block < latest):
                     occurrences[each.row] = occurrence = numbers[each.row]
                     repeated[each.row] = (occurrence, each.withdrawal) in seen
                     seen.add((occurrence, each.withdrawal))

@@ -4,6 +4,7 @@ import queue
 import threading
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from riskline.domain.transfers import Transfer
 from riskline.files.transfers.occurrences import Report, number, report
@@ -57,29 +58,41 @@ def follow(entries: Iterator[ReadRow]) -> Iterator[list[Transfer]]:
         raise arrival
 
 
+class _Occurrence(NamedTuple):
+    log: int
+    size: float
+    # Those that have had it.
+    listings: set[int]
+
+
 class _Recent:
     """The numbers given so far, which later rows of the same transaction must leave alone."""
 
     def __init__(self) -> None:
-        # By likeness, the log of each occurrence. The older half is forgotten at once.
-        self._logs: dict[int, list[int]] = {}
-        self._older: dict[int, list[int]] = {}
+        # By likeness and block. The older half is forgotten at once.
+        self._seen: dict[tuple[int, int], list[_Occurrence]] = {}
+        self._older: dict[tuple[int, int], list[_Occurrence]] = {}
 
     def numbered(self, entries: list[ReadRow]) -> list[Transfer]:
         transfers = [entry.transfer for entry in entries]
-        groups: dict[int, list[Report]] = {}
+        groups: dict[tuple[int, int], dict[int, Report]] = {}
         for each in (report(entry, row) for row, entry in enumerate(entries) if entry.countable):
-            groups.setdefault(each.likeness, []).append(each)
-        if len(self._logs) > _REMEMBERED:
-            self._logs, self._older = {}, self._logs
-        for likeness, like in groups.items():
-            logs = self._logs.setdefault(likeness, self._older.get(likeness, []))
-            for row in number(like):
-                if (log := entries[row].log) >= 0 and log in logs:
-                    occurrence = logs.index(log)
-                else:
-                    occurrence = len(logs)
-                    logs.append(log)
-                if occurrence:
+            groups.setdefault((each.likeness, each.block), {})[each.row] = each
+        if len(self._seen) > _REMEMBERED:
+            self._older = self._seen
+            self._seen = {}
+        for key, like in groups.items():
+            seen = self._seen.setdefault(key, self._older.get(key, []))
+            for row in number(list(like.values())):
+                if occurrence := _occurrence(like[row], seen):
                     transfers[row] = transfers[row]._replace(occurrence=occurrence)
         return transfers
+
+
+def _occurrence(new: Report, seen: list[_Occurrence]) -> int:
+    for occurrence, (log, size, listings) in enumerate(seen):
+        if log == new.log and (log >= 0 or (size == new.size and new.file not in listings)):
+            listings.add(new.file)
+            return occurrence
+    seen.append(_Occurrence(new.log, new.size, {new.file}))
+    return len(seen) - 1
