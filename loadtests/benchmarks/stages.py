@@ -15,7 +15,7 @@ from loadtests.plumbing.command import Network
 from loadtests.plumbing.figures import number, print_columns
 from riskline.api import replies, requests
 from riskline.bundle import folder
-from riskline.domain.cases import ReviewPolicy
+from riskline.domain.cases import ReviewSettings
 from riskline.engines.base import Device
 from riskline.models.slot import Slot
 from riskline.models.table_model import TableModel
@@ -80,7 +80,7 @@ def _measure(
             stack.enter_context(
                 mock.patch.object(owner, method, timed(name, getattr(owner, method)))
             )
-        pipeline = Pipeline(slot, batch.of_rows, database, metrics, ReviewPolicy())
+        pipeline = Pipeline(slot, batch.of_rows, database, metrics, ReviewSettings())
         for done in range(batches):
             wire = [sent.fresh_message()[_FRAME_BYTES:] for _ in range(calls)]
             read = [requests.read_score_call(ScoreRequest.FromString(one), slot) for one in wire]

@@ -14,15 +14,16 @@ from tests.support.server import Server
 ROLES = ("scorer", "reviewer", "auditor", "admin")
 # An admin may call everything. A new RPC fails the test until it is listed here.
 ALLOWED = {
-    ("scorer",): "Score ScoreStream ScoreGraph RecordTransfers ScoreTransfers",
+    ("scorer",): "Score ScoreStream ScoreGraph RecordTransfers ScoreTransfers WithdrawBlock",
     ("scorer", "reviewer", "auditor"): """GetDecision ListDecisions GetModel WatchEvents GetAddress
-        ServerReflectionInfo""",
+        ListAssets ServerReflectionInfo""",
     ("reviewer", "auditor"): """ReplayDecision ListCases GetCase ExportCase ExportSubject
         GetOverview ListLabels CompareOnLabels GetPolicy ListEntries""",
     ("reviewer",): """OpenCase ClaimCase RenewLease ReleaseLease CommentOnCase EscalateCase
         ResolveCase ApproveCase ReopenCase UpholdVerdict ImportLabels""",
     ("auditor",): "ListModelVersions ExportModel",
     (): """RegisterModel ShadowModel PromoteModel RollBackModel ApplyPolicy TestPolicy ImportList
+        AddAsset ImportPrices
         ChangeList""",
 }
 

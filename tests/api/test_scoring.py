@@ -258,7 +258,7 @@ def test_bad_and_cancelled_calls_leave_the_rest_of_a_merged_batch_right(server):
 
     def send_all(connection):
         """The first batch cannot commit while this holds the log, so the other calls meet."""
-        bulk.hold(connection, bulk.Lock.CHAIN)
+        bulk.hold(connection, bulk.Lock.SEAL)
         calls = [send(row[None]) for row in rows]
         for call in calls[2::3]:
             call.cancel()

@@ -4,14 +4,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from riskline.api import requests
+from riskline.api import transfer_requests
 from riskline.client import Cause, Direction, InvalidInputError, RequestReusedError, Route, Transfer
 from riskline.domain import totals
-from riskline.scoring import batch
+from riskline.ledger.valuing import Valuer
+from riskline.scoring import deposits
 from riskline.store.backends.database import Database
 from riskline.v1.ledger_pb2 import ScoreTransfersRequest
 from tests.support.accounts import BUNDLE, fresh_id
-from tests.support.transfers import fresh_address, message, ordinary_history
+from tests.support.transfers import fresh_address, ledger_of, message, ordinary_history
 
 
 @pytest.fixture
@@ -93,7 +94,7 @@ def test_a_spam_token_past_float32_is_out_of_range_and_keeps_its_exact_amount(cl
         ({"sender": "0x" + "ab" * 20 + "\u200b"}, "whole, and alone"),
         ({"time": None}, "time is unset"),
         ({"time": {"seconds": -1}}, "1970 to 9999"),
-        ({"kind": "TRANSFER_KIND_TOKEN"}, "only a TOKEN"),
+        ({"kind": "TRANSFER_KIND_TOKEN"}, "names no token"),
         ({"recipient": "", "direction": "DIRECTION_WITHDRAWAL"}, "a withdrawal needs one"),
     ],
 )
@@ -112,11 +113,15 @@ def test_any_model_of_the_totals_gets_its_own_columns_and_no_other_is_taken(sqli
     request.transfers[0].kind = 0
     if "other" in names:
         with pytest.raises(InvalidInputError, match='takes "other"'):
-            requests.read_transfers_call(request, model)
+            transfer_requests.read_transfers_call(request, model)
         return
-    call = requests.read_transfers_call(request, model)
+    call = transfer_requests.read_transfers_call(request, model)
     with closing(Database(sqlite_url)) as database:
-        gathered = database.write(lambda connection: batch.of_transfers(connection, model, [call]))
+        ledger = ledger_of(database)
+        viewpoints = ledger.record_and_place(call.questions, Valuer())
+        with database.read() as connection:
+            known = ledger.answer(connection, call.questions, viewpoints)
+    gathered, _ = deposits.batch_of_ready(model, [call], known)
     assert gathered.rows.features.tolist() == [[0, 1, 3, 3, 3]]
 
 

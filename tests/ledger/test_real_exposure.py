@@ -2,11 +2,9 @@ import csv
 import random
 from contextlib import closing
 
-from riskline.domain.policy import ListKind
 from riskline.files.transfers import read_transfers
-from riskline.routing import changes
 from riskline.store.backends.database import Database
-from tests.support.transfers import look_up, record
+from tests.support.transfers import look_up, record, set_list
 
 FIRST_THIEF = "0xa09871aeadf4994ca12f5c0b6056bbd1d343c029"
 
@@ -20,8 +18,7 @@ def read(folder):
 
 def shares(path, transfers, denied, addresses, *, deny_first):
     def deny():
-        entries = dict.fromkeys(denied, "")
-        changes.import_list(database, "deny", ListKind.DENY, entries, changes.Author("test"))
+        set_list(database, "DENY", denied)
 
     with closing(Database(f"sqlite:///{path}")) as database:
         if deny_first:

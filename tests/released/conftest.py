@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import pytest
 
+from riskline.store.log import checkpoints
 from tests.support.postgresql import programs
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/protos"))
+RELEASES = sorted(path.parent.name for path in Path(__file__).parent.glob("*/protos"))
 
 
 class Released(NamedTuple):
@@ -17,14 +18,20 @@ class Released(NamedTuple):
     models: list
     # Each call that filled it: the method, the request and the reply.
     calls: list
+    checkpoints: list
 
 
-@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def only(release):
+    return pytest.mark.parametrize("released", [release], indirect=True)
+
+
+@pytest.fixture(params=RELEASES)
 def released(request, database_url):
     """A fresh copy of a database that a release wrote."""
+    folder = Path(__file__).parent / request.param
 
     def content(name):
-        return gzip.decompress((request.param / f"{name}.gz").read_bytes())
+        return gzip.decompress((folder / f"{name}.gz").read_bytes())
 
     kind = database_url.partition(":")[0]
     if kind == "sqlite":
@@ -32,5 +39,8 @@ def released(request, database_url):
     else:
         psql = [programs() / "psql", "--quiet", "--set=ON_ERROR_STOP=1", database_url]
         subprocess.run(psql, input=content("postgresql.sql"), check=True, capture_output=True)
-    models = ["--model", request.param / "table", "--model", request.param / "graph"]
-    return Released(database_url, models, json.loads(content(f"{kind}-calls.json")))
+    models = ["--model", folder / "table", "--model", folder / "graph"]
+    kept = [
+        point for path in folder.glob(f"{kind}-checkpoint.*") for point in checkpoints.read(path)
+    ]
+    return Released(database_url, models, json.loads(content(f"{kind}-calls.json")), kept)

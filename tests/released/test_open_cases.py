@@ -5,9 +5,11 @@ from contextlib import closing
 from riskline.domain.cases import leaning, severity
 from riskline.review import evidence
 from riskline.store.backends.database import Database
+from tests.released.conftest import only
 from tests.support.stored import run_sql
 
 
+@only("0001")
 def test_an_open_case_with_several_decisions_gets_its_worst_in_the_upgrade(released):
     [(case_id,)] = run_sql(
         released.url, "SELECT case_id FROM events WHERE kind = 'DECISION_ATTACHED'"

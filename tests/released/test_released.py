@@ -12,18 +12,16 @@ from riskline.domain.cases import DAY
 from riskline.domain.errors import TamperedError
 from riskline.store.backends.database import Database
 from riskline.store.log import earlier, retention
-from riskline.v1 import review_pb2, review_pb2_grpc, scoring_pb2, scoring_pb2_grpc
+from tests.released.calls import empty_request, reply_to
+from tests.released.conftest import only
 from tests.support.postgresql import programs
-from tests.support.server import Server, riskline
-from tests.support.stored import assert_verifies, drop_guards, run_sql, verify
+from tests.support.server import Server, eventually, riskline
+from tests.support.stored import drop_guards, run_sql, verify
 from tests.support.transfers import message
 
 
 def repeat(server, method, request):
-    scoring = hasattr(scoring_pb2, f"{method}Request")
-    stub = scoring_pb2_grpc.ScoringServiceStub if scoring else review_pb2_grpc.ReviewServiceStub
-    message = getattr(scoring_pb2 if scoring else review_pb2, f"{method}Request")()
-    return MessageToDict(getattr(stub(server.channel), method)(ParseDict(request, message)))
+    return MessageToDict(reply_to(server, method, ParseDict(request, empty_request(method))))
 
 
 def as_then(now, then):
@@ -37,6 +35,7 @@ def as_then(now, then):
 
 def test_every_call_can_be_retried_and_every_decision_replayed(released):
     with Server(released.url, *released.models) as server:
+        eventually(lambda: not server.client.get_policy().pending_addresses)
         for method, request, reply in released.calls:
             again = repeat(server, method, request)
             # A repeated change returns its case as it stands now, which GetCase checks.
@@ -52,9 +51,11 @@ def test_every_call_can_be_retried_and_every_decision_replayed(released):
         assert list(server.client.list_decisions(subject_id="Zoë")) == [spelled]
         evidence = json.loads(server.client.export_case(next(server.client.list_cases()).id))
         assert all(entry["chain"] for entry in evidence["decisions"] + evidence["history"])
-    assert_verifies(released.url)
+    with closing(Database(released.url, upgrade=False)) as database:
+        assert verify(database, *released.checkpoints).position
 
 
+@only("0001")
 @pytest.mark.parametrize(
     ("statement", "named"),
     [

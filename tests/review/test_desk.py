@@ -16,7 +16,7 @@ from riskline.domain.cases import (
     Order,
     Outcome,
     Priority,
-    ReviewPolicy,
+    ReviewSettings,
     Verdict,
 )
 from riskline.domain.errors import ConflictError, InvalidInputError, TamperedError
@@ -36,13 +36,13 @@ LICIT, ILLICIT = Verdict.LICIT, Verdict.ILLICIT
 
 @pytest.fixture
 def desk(database):
-    yield ReviewDesk(database, ReviewPolicy())
+    yield ReviewDesk(database, ReviewSettings())
     verify(database)
 
 
 @pytest.fixture
 def four_eyes(database):
-    yield ReviewDesk(database, ReviewPolicy(four_eyes=True))
+    yield ReviewDesk(database, ReviewSettings(four_eyes=True))
     verify(database)
 
 
@@ -204,7 +204,7 @@ def test_a_late_label_revises_its_case_so_that_no_verdict_or_approval_misses_it(
 
 
 def test_each_new_column_and_label_is_checked_against_the_events(database, database_url):
-    desk = ReviewDesk(database, ReviewPolicy())
+    desk = ReviewDesk(database, ReviewSettings())
     case, flagged = opened(desk, name="t"), score(desk, "FLAG", "t")
     labels.import_late(database, [labels.Notice(flagged.id, ILLICIT)], "first")
     worst = f"worst_id = '{flagged.id}'"
@@ -240,7 +240,7 @@ def test_the_newest_come_first_across_pages_states_and_priorities(desk):
 
 
 def test_a_filter_that_matches_nothing_takes_the_same_steps_in_a_larger_store(sqlite_url):
-    desk = ReviewDesk(Database(sqlite_url), ReviewPolicy())
+    desk = ReviewDesk(Database(sqlite_url), ReviewSettings())
     nothing = {
         "model": "absent", "priority": Priority.LOW, "transaction_id": "absent", "holder": "absent",
         "overdue": True, "verdict": LICIT, "reviewer": "absent", "audit": True, "reopening": True,

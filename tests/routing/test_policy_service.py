@@ -3,19 +3,17 @@ from contextlib import closing
 import pytest
 
 from riskline.client import Cause, ConflictError, InvalidInputError, ListKind, Route, Verdict
-from riskline.domain import policy
-from riskline.domain.cases import CaseFilter, Command, ReviewPolicy
+from riskline.domain.cases import CaseFilter, Command, ReviewSettings
 from riskline.domain.cases import Verdict as Finding
 from riskline.review import rechecks, rules
 from riskline.review.desk import ReviewDesk
-from riskline.routing import changes
 from riskline.store.backends.database import Database
 from riskline.store.log import events
 from riskline.telemetry.metrics import Metrics
 from tests.support.accounts import CLEAR, FLAG, fresh_id, transaction
 from tests.support.server import eventually
 from tests.support.stored import assert_verifies, store_call, verify
-from tests.support.transfers import fresh_address, message, ordinary_history
+from tests.support.transfers import fresh_address, ledger_of, message, ordinary_history, set_list
 
 DENY, ALLOW = ListKind.LIST_KIND_DENY, ListKind.LIST_KIND_ALLOW
 LARGE = '[[rule]]\nname = "large"\nroute = "REVIEW"\nwhen.attributes.usd.at_least = 10_000\n'
@@ -134,11 +132,11 @@ def test_listing_an_address_reopens_what_its_money_reached_once(client, server):
 def test_reopened_decisions_wait_while_the_limit_of_them_is_open(database, monkeypatch):
     monkeypatch.setattr(rechecks, "MOST_OPEN_CASES", 3)
     store_call(database, *["CLEAR"] * 5, subject="thief")
-    changes.import_list(database, "deny", policy.ListKind.DENY, {"thief": ""}, changes.Author("a"))
-    desk, opened = ReviewDesk(database, ReviewPolicy()), []
+    set_list(database, "DENY", ["thief"], "deny")
+    desk, opened = ReviewDesk(database, ReviewSettings()), []
     for _ in range(3):
         # A new one each time, as after a restart.
-        while rechecks.Rechecks(database, ReviewPolicy(), Metrics()).step():
+        while rechecks.Rechecks(ledger_of(database), ReviewSettings(), Metrics()).step():
             pass
         opened.append(len(cases := desk.queue(CaseFilter(), None, 10)))
         for case in cases:
@@ -147,12 +145,12 @@ def test_reopened_decisions_wait_while_the_limit_of_them_is_open(database, monke
 
 
 def test_a_case_that_was_opened_late_is_escalated_once_its_route_is_worse_than_was_told(database):
-    desk, author = ReviewDesk(database, ReviewPolicy()), changes.Author("a")
+    desk = ReviewDesk(database, ReviewSettings())
     by_hand, unseen = store_call(database, "CLEAR", "CLEAR", subject="thief")
     seen = desk.open(by_hand, "a", "a hunch")
     for name in "first", "second":
-        changes.import_list(database, name, policy.ListKind.DENY, {"thief": ""}, author)
-        while rechecks.Rechecks(database, desk.policy, Metrics()).step():
+        set_list(database, "DENY", ["thief"], name)
+        while rechecks.Rechecks(ledger_of(database), desk.settings, Metrics()).step():
             pass
     now = {c.decision.id: (c.priority.name, c.revision) for c in desk.queue(CaseFilter(), None, 9)}
     assert now == {by_hand: ("ESCALATED", 2), unseen: ("NORMAL", 1)}
@@ -162,15 +160,13 @@ def test_a_case_that_was_opened_late_is_escalated_once_its_route_is_worse_than_w
 
 
 def test_a_listing_escalates_a_waiting_case_once_and_withdraws_its_proposed_verdict(database):
-    desk = ReviewDesk(database, ReviewPolicy(four_eyes=True))
+    desk = ReviewDesk(database, ReviewSettings(four_eyes=True))
     store_call(database, "REVIEW", subject="thief")
     [case] = desk.queue(CaseFilter(), None, 1)
     seen = desk.apply(rules.resolve, Command(case.id, "a", verdict=Finding.LICIT))
     for name in "first", "second":
-        changes.import_list(
-            database, name, policy.ListKind.DENY, {"thief": ""}, changes.Author("a")
-        )
-        while rechecks.Rechecks(database, desk.policy, Metrics()).step():
+        set_list(database, "DENY", ["thief"], name)
+        while rechecks.Rechecks(ledger_of(database), desk.settings, Metrics()).step():
             pass
     now = desk.case(case.id)
     assert (now.state, now.priority.name, now.revision) == ("OPEN", "ESCALATED", seen.revision + 2)

@@ -5,23 +5,42 @@ from riskline.domain.batches import ROUTE_CODE, Details, route_and_causes
 from riskline.domain.decisions import Exposure, Screening
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.policy import Listing, ListKind
-from riskline.domain.transfers import Direction, Transfer
+from riskline.domain.transfers import Direction, Kind, Transfer, checked
+from riskline.ledger.valuing import Valuer
 from riskline.routing.facts import Facts
 from riskline.routing.policy import parse
 from riskline.routing.router import route
 
 DEPOSIT = Transfer("0xh", 0, "0xab", "0xcd", 100 * 10**18)
+TOKEN = DEPOSIT._replace(kind=Kind.TOKEN, asset="0x" + "70" * 20, token_name="USDT")
+USDT = checked(TOKEN._replace(asset="usdt", amount=50_000 * 10**6))
+TRON_SENDER = "TR7NHqjeKQxGTCi8q8ZY4pL8otSzgjLj6t"
+ON_TRON = checked(USDT._replace(asset="USDT", chain="", sender=TRON_SENDER))
 
 
 def rule(when, taken="REVIEW", name="r"):
     return f'[[rule]]\nname = "{name}"\nroute = "{taken}"\nwhen = {{ {when} }}\n'
 
 
-def routed(policy="", model="CLEAR", listed=None, exposure=0.0, transfer=DEPOSIT, **details):
-    known = transfer and Screening("0xab", transfer, Direction.DEPOSIT, 12, Exposure(exposure))
+def routed(
+    policy="", model="CLEAR", listed=None, exposure=0.0, transfer=DEPOSIT, stale=False, **details
+):
+    known = transfer and Screening(
+        "0xab",
+        transfer,
+        Direction.DEPOSIT,
+        12,
+        Exposure(exposure, catching_up=stale),
+        transfer.chain,
+        Valuer().value(transfer),
+    )
     facts = Facts(
-        *("ethereum", ["id"], ["customer"], {0: Details(screening=known, **details)}),
-        (["sent"], np.array([[0.1]], np.float32)),
+        "ethereum",
+        ["id"],
+        ["customer"],
+        {0: Details(screening=known, **details)},
+        ["sent"],
+        np.array([[0.1]], np.float32),
         np.array([[0.7, 0.7, 0.01, 80]]),
         np.array([ROUTE_CODE[model]], np.uint16),
     )
@@ -43,6 +62,15 @@ def routed(policy="", model="CLEAR", listed=None, exposure=0.0, transfer=DEPOSIT
             },
             "CLEAR",
         ),
+        ({"stale": True}, "REVIEW WAITING"),
+        ({"stale": True, "listed": "ALLOW"}, "REVIEW WAITING"),
+        ({"stale": True, "policy": rule("failed = false", "CLEAR")}, "REVIEW WAITING"),
+        ({"stale": True, "exposure": 0.6}, "FLAG EXPOSURE"),
+        # Ether has no price here.
+        ({"policy": rule("value_usd.below = 10", "CLEAR"), "exposure": 1.0}, "FLAG EXPOSURE"),
+        ({"policy": rule("value_usd.above = 10"), "exposure": 1.0}, "FLAG EXPOSURE"),
+        ({"policy": rule("value_usd.above = 10") + rule("amount = 100", "FLAG", "s")}, "FLAG RULE"),
+        ({"policy": rule("failed = false", name="Große Einzahlung")}, "REVIEW RULE"),
         ({"exposure": 0.099}, "CLEAR"),
         ({"exposure": 0.1}, "REVIEW EXPOSURE"),
         ({"exposure": 0.5, "model": "REVIEW"}, "FLAG EXPOSURE"),
@@ -61,7 +89,16 @@ def test_the_order_is_deny_rules_allow_exposure_and_model(given, expected):
     [
         ('asset = "eth", amount = { at_least = 100 }', {}, True),
         ("amount = { at_least = 100 }", {"transfer": DEPOSIT._replace(amount=10**20 - 1)}, False),
-        ("amount = 2.5", {"transfer": DEPOSIT._replace(amount=2_500_000, decimals=6)}, True),
+        ("amount = 2.5", {"transfer": TOKEN._replace(amount=2_500_000, decimals=6)}, True),
+        ('asset = "USDT", amount = 50_000, value_usd = 50_000', {"transfer": USDT}, True),
+        ('asset = "usdt", chain = "tron"', {"transfer": ON_TRON}, True),
+        ('asset = "USDT"', {"transfer": TOKEN}, False),
+        (f'asset = "{USDT.asset.upper()}"', {"transfer": USDT}, True),
+        ('chain = { not = "1" }', {"transfer": USDT}, False),
+        ('sender = "41a614f803b6fd780986a42c78ec9c7f77e6ded13c"', {"transfer": ON_TRON}, True),
+        ("value_usd = { above = 50_000 }", {"transfer": USDT}, False),
+        ("value_usd = { above = 1e9 }", {}, True),
+        ("amount = { above = 1e9 }", {"transfer": TOKEN}, True),
         ("amount = { at_most = 1000 }", {"transfer": None}, False),
         ('sender = ["0xAB", "x"], direction = "deposit", kind = { not = "token" }', {}, True),
         ("features.sent = { at_least = 0.1, at_most = 0.1 }", {}, True),
@@ -96,6 +133,11 @@ def test_a_rule_matches_when_every_condition_does(when, given, matches):
         (rule("failed = true", "HOLD"), "route must be one of"),
         (rule("exposure.at_least = 50"), "runs from 0 to 1"),
         (rule("amount = { at_least = 10, at_most = 1 }"), "lower bound is above"),
+        (rule(f'sender = "{USDT.asset}\u200b"'), "unseen character"),
+        (rule('attributes.country = { not = ["DE "] }'), "unseen character or space"),
+        (rule(f'recipient = "{USDT.asset[2:]}"'), "put 0x before it"),
+        (rule('chain = "etherium"'), 'chain "etherium" is unknown'),
+        (rule("failed = true", name="a\u202eb"), "name must be"),
         (rule(""), "has no condition"),
         (rule("failed = true") * 2, 'rule 2 repeats the name "r"'),
         ("#" * 300_000, "the limit is"),

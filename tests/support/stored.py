@@ -8,7 +8,7 @@ import psycopg
 
 from riskline.domain import ids
 from riskline.domain.batches import ROUTE_CODE, Call, Decisions, Details
-from riskline.domain.cases import DAY, ReviewPolicy
+from riskline.domain.cases import DAY, ReviewSettings
 from riskline.domain.decisions import Provenance, Thresholds, Versions
 from riskline.store import bundles
 from riskline.store.backends.database import Database
@@ -43,7 +43,7 @@ def store_call(
     )
     needing = {row for row, route in enumerate(routes) if route == "REVIEW"}
     entry = writing.Entry.of(call, made, needing, audited)
-    database.write(lambda connection: writing.record(connection, [entry], ReviewPolicy()))
+    database.write(lambda connection: writing.record(connection, [entry], ReviewSettings()))
     return [made.stamp.id(row) for row in range(len(routes))]
 
 
@@ -70,7 +70,7 @@ def drop_guards(url):
 def verify(database, *checkpoints):
     """Returns the chain's end."""
     with database.read() as connection:
-        end = proof.check_chain(connection, checkpoints, lambda _: None)
+        end = proof.check_seal(connection, checkpoints, lambda _: None)
         agreement.check_cases(connection)
     return end
 

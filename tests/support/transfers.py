@@ -2,10 +2,15 @@
 
 import uuid
 
-from riskline.domain.batches import Screened
+from riskline.domain import addresses
+from riskline.domain.batches import Question
 from riskline.domain.messages import transfer_message
+from riskline.domain.policy import Entry, ListKind
+from riskline.domain.roles import Author
 from riskline.domain.transfers import Transfer
-from riskline.ledger import exposure, screening
+from riskline.ledger.ledger import Ledger
+from riskline.routing import changes
+from riskline.telemetry.metrics import Metrics
 
 ETHER = 10**18
 DAY = 86_400 * 10**6
@@ -37,22 +42,42 @@ def ordinary_history(address):
     return paid + [message(address, venue, 2, -day - 1) for day in range(10, 700, 10)]
 
 
-def record(database, transfers):
-    def write(connection):
-        screening.hold(connection)
-        return screening.record(connection, transfers).added
+def ledger_of(database):
+    return Ledger(database, Metrics())
 
-    return database.write(write)
+
+def record(database, transfers):
+    return ledger_of(database).record(transfers)
+
+
+def catch_up(database):
+    ledger = ledger_of(database)
+    while ledger.catch_up_step():
+        pass
+
+
+def set_list(database, kind, listed, name=""):
+    entries = {addresses.key(address): Entry(address) for address in listed}
+    changes.import_list(database, name or kind.lower(), ListKind(kind), entries, Author("test"))
+
+
+def ask(database, *rows):
+    """Rows are addresses, or what `Question` takes. It does not wait for exposure."""
+    questions = [Question(row) if isinstance(row, str) else Question(*row) for row in rows]
+    ledger = ledger_of(database)
+    while True:
+        with database.read() as connection:
+            valuer = ledger.valuer(connection)
+        viewpoints = ledger.record_and_place(questions, valuer)
+        with database.read() as connection:
+            answers = ledger.answer(connection, questions, viewpoints)
+        ledger.keep(answers.summaries)
+        if all(answers.known):
+            return answers.known
 
 
 def look_up(database, *rows):
-    """Rows are addresses, or what `Screened` takes."""
-    rows = [Screened(row) if isinstance(row, str) else Screened(*row) for row in rows]
-
-    def write(connection):
-        screening.hold(connection)
-        recorded = screening.record(connection, [row.transfer for row in rows if row.transfer])
-        exposure.catch_up(connection, 10**9)
-        return screening.look_up(connection, rows, recorded)
-
-    return database.write(write)
+    """The same, once exposure has caught up."""
+    record(database, [row[1] for row in rows if not isinstance(row, str)])
+    catch_up(database)
+    return ask(database, *rows)

@@ -11,15 +11,17 @@ from riskline.api.settings import Settings
 from riskline.bundle import folder
 from riskline.domain.cases import SECOND
 from riskline.engines.threads import usable_cpus
+from riskline.ledger.ledger import Ledger
 from riskline.models.opener import Opener
 from riskline.models.registry import Registry
 from riskline.review import overview
 from riskline.review.desk import ReviewDesk
 from riskline.review.rechecks import Rechecks
+from riskline.review.waiting import Waiting
 from riskline.routing.policy import parse
 from riskline.scoring.scorer import Scorer
 from riskline.store.backends.database import Database
-from riskline.store.ledger import policies, taints
+from riskline.store.ledger import backlog, policies
 from riskline.store.log import earlier
 from riskline.telemetry.metrics import Metrics
 
@@ -31,7 +33,9 @@ class Parts(NamedTuple):
     registry: Registry
     scorer: Scorer
     desk: ReviewDesk
+    ledger: Ledger
     rechecks: Rechecks
+    waiting: Waiting
 
     @classmethod
     def assemble(cls, settings: Settings, stack: AsyncExitStack, *, loopback: bool) -> "Parts":
@@ -44,13 +48,22 @@ class Parts(NamedTuple):
         threads = max(usable_cpus() // settings.workers - 1, 1)
         opener = Opener(settings.engine, settings.device, threads, tuple(settings.thresholds))
         registry = Registry(bundles, opener, database, metrics)
-        scorer = Scorer(list(registry.slots.values()), database, metrics, settings.review)
+        ledger = Ledger(database, metrics)
+        scorer = Scorer(list(registry.slots.values()), ledger, metrics, settings.review)
         stack.push_async_callback(scorer.close)
         may_be_open = (loopback or settings.insecure) and not settings.review.four_eyes
         keyring = Keyring(database, open_without_keys=may_be_open)
-        desk = ReviewDesk(database, settings.review)
-        rechecks = Rechecks(database, settings.review, metrics)
-        return cls(database, keyring, metrics, registry, scorer, desk, rechecks)
+        return cls(
+            database=database,
+            keyring=keyring,
+            metrics=metrics,
+            registry=registry,
+            scorer=scorer,
+            desk=ReviewDesk(database, settings.review),
+            ledger=ledger,
+            rechecks=Rechecks(ledger, settings.review, metrics),
+            waiting=Waiting(ledger, settings.review),
+        )
 
     def overview(self) -> dict[str, overview.Overview]:
         return overview.by_model(self.database, list(self.registry.slots))
@@ -58,7 +71,7 @@ class Parts(NamedTuple):
     def gauges(self) -> list[GaugeMetricFamily]:
         """The lists and the policy, as the store has them."""
         with self.database.read() as connection:
-            lists, pending = policies.every_list(connection), taints.pending(connection)
+            lists, pending = policies.every_list(connection), backlog.pending(connection)
             version = policies.versions(connection).policy
             rules = len(parse(policies.text_of(connection, version)).rules)
         labels = ["list", "kind"]

@@ -8,15 +8,13 @@ from riskline.api import replies, requests
 from riskline.api.calls import Gate, Servicer, unary
 from riskline.api.paging import read_page
 from riskline.api.parts import Parts
-from riskline.domain import limits
-from riskline.domain.addresses import folded
+from riskline.domain import addresses, limits
 from riskline.domain.decisions import Route
 from riskline.domain.errors import InvalidInputError, NotFoundError, quoted
 from riskline.domain.policy import ListKind
-from riskline.domain.roles import READERS, Caller, Role
+from riskline.domain.roles import READERS, Author, Caller, Role
 from riskline.routing import changes, policy, stored
-from riskline.routing.changes import Author
-from riskline.store.ledger import policies, taints
+from riskline.store.ledger import backlog, policies
 from riskline.v1 import policy_pb2 as pb
 
 _USUAL_TRIAL, _LONGEST_TRIAL = 100_000, 1_000_000
@@ -80,7 +78,9 @@ class PolicyServicer(Servicer):
     ) -> pb.ChangeListResponse:
         requests.count_rows("add and remove", len(request.add) + len(request.remove))
         add = requests.read_entries("add", request.add)
-        remove = [folded(limits.check_text("remove", text.strip())) for text in request.remove]
+        remove = [
+            addresses.key(limits.check_text("remove", text.strip())) for text in request.remove
+        ]
         kind = requests.read_choice(request, "kind", ListKind)
         author = Author(caller.name, request.request_id)
         change = await self._database.changing(
@@ -99,8 +99,8 @@ class PolicyServicer(Servicer):
                 found = policies.entries(
                     connection, request.name, bytes.fromhex(last).decode(), limit
                 )
-            for address, reason in found.items():
-                yield pb.ListEntry(address=address, reason=reason), address.encode().hex()
+            for key, entry in found.items():
+                yield pb.ListEntry(address=entry.written, reason=entry.reason), key.encode().hex()
 
         page, token = await read_page(request, request.name, fetch)
         return pb.ListEntriesResponse(entries=page, next_page_token=token)
@@ -112,7 +112,7 @@ class PolicyServicer(Servicer):
                 policy=policies.text_of(connection, version),
                 version=version,
                 lists=map(replies.address_list, policies.every_list(connection).values()),
-                pending_addresses=taints.pending(connection),
+                pending_addresses=backlog.pending(connection),
             )
 
 

@@ -2,22 +2,28 @@
 
 import functools
 import struct
+from datetime import date
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from riskline.bundle.folder import CARD
 from riskline.domain import ids
+from riskline.domain.assets import Asset, coin
 from riskline.domain.batches import NO_DETAILS, Decisions, Details, code_of, route_and_causes
 from riskline.domain.cases import Case, Event, LateLabel, Verdict
 from riskline.domain.decisions import Decision, Exposure, Inputs, Provenance, Versions
-from riskline.domain.messages import transfer_message
+from riskline.domain.messages import fill_transfer
 from riskline.domain.policy import AddressList, Listing, ListKind
+from riskline.domain.transfers import Direction
+from riskline.domain.values import Value, plain
 from riskline.models.model import Model
 from riskline.routing.changes import ListChange
 from riskline.store.log import cursors
 from riskline.v1 import case_pb2, decision_pb2, ledger_pb2, models_pb2, policy_pb2, transfer_pb2
 
 _LIST_KINDS = {kind: policy_pb2.ListKind.Value(f"LIST_KIND_{kind}") for kind in ListKind}
+_DIRECTIONS = {way: transfer_pb2.Direction.Value(f"DIRECTION_{way}") for way in Direction}
+_ZERO_ADDRESS = "the zero address matches nothing, since a mint is nobody's payment"
 # A decision: field 1, its id of 36 characters, and then the rest.
 _ROW = b"\x0a\x24%b%05x%b%b%b%b%b"
 # Fields 3 to 6, each a tag and a double.
@@ -32,9 +38,9 @@ def decisions(made: Decisions) -> bytes:
         made.transaction_ids, made.subject_ids, made.numbers.tolist(), made.codes, strict=True
     )
     parts: list[bytes] = []
-    for row, (name, subject, (mean, plain, information, percentile), code) in enumerate(rows):
+    for row, (name, subject, (mean, unmoved, information, percentile), code) in enumerate(rows):
         text = name.encode()
-        numbers = _NUMBERS(0x19, mean, 0x21, plain, 0x29, information, 0x31, percentile)
+        numbers = _NUMBERS(0x19, mean, 0x21, unmoved, 0x29, information, 0x31, percentile)
         one = _ROW % (prefix, row, _head(2, len(text)), text, numbers, _route_fields(code), shared)
         if subject:
             one += _head(13, len(text := subject.encode())) + text
@@ -88,16 +94,44 @@ def _add_details(message: decision_pb2.Decision, details: Details) -> None:
     if known := details.screening:
         own = message.screening
         own.address, own.history_length = known.address, known.history_length
-        own.exposure.CopyFrom(exposure(known.exposure))
+        own.chain = known.chain
+        _fill_exposure(own.exposure, known.exposure)
         if known.transfer:
-            own.transfer.CopyFrom(transfer_message(known.transfer))
-            own.transfer.direction = transfer_pb2.Direction.Value(f"DIRECTION_{known.direction}")
+            fill_transfer(own.transfer, known.transfer).direction = _DIRECTIONS[known.direction]
+        if known.value:
+            _fill_value(own.value, known.value)
+
+
+def _fill_value(message: transfer_pb2.Value, record: Value) -> None:
+    message.symbol = record.symbol
+    message.units = plain(record.units)
+    message.usd = plain(record.usd)
+    if record.price_date:
+        message.price_date = record.price_date.isoformat()
 
 
 def exposure(record: Exposure) -> transfer_pb2.Exposure:
-    share, path, hops, catching_up = record
-    return transfer_pb2.Exposure(
-        share=share, path=map(transfer_message, path), hops=hops, catching_up=catching_up
+    return _fill_exposure(transfer_pb2.Exposure(), record)
+
+
+def _fill_exposure(message: transfer_pb2.Exposure, record: Exposure) -> transfer_pb2.Exposure:
+    message.catching_up = record.catching_up
+    if record.share:
+        message.share, message.hops = record.share, record.hops
+        for hop in record.path:
+            fill_transfer(message.path.add(), hop)
+    return message
+
+
+def asset(record: Asset, latest_price_date: date | None = None) -> ledger_pb2.Asset:
+    return ledger_pb2.Asset(
+        chain=record.chain,
+        contract="" if record.id == coin(record.chain).id else record.id,
+        symbol=record.symbol,
+        decimals=record.decimals,
+        peg_usd=plain(record.peg),
+        priced_as=record.priced_as,
+        latest_price_date=latest_price_date.isoformat() if latest_price_date else "",
     )
 
 
@@ -117,9 +151,12 @@ def address_list(record: AddressList) -> policy_pb2.AddressList:
 
 
 def list_change(record: ListChange) -> policy_pb2.ListChange:
-    own, added, removed, conflicts = record
     return policy_pb2.ListChange(
-        list=address_list(own), added=added, removed=removed, conflicts=conflicts
+        list=address_list(record.list),
+        added=record.added,
+        removed=record.removed,
+        conflicts=record.conflicts,
+        warnings=[_ZERO_ADDRESS] * record.has_nobody,
     )
 
 

@@ -10,16 +10,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from riskline.bundle.schema import Schema, unusable
-from riskline.domain import limits, totals
-from riskline.domain.addresses import folded
+from riskline.domain import addresses, limits
 from riskline.domain.arrays import Float32s
-from riskline.domain.batches import NO_DETAILS, Call, Details, Screened
+from riskline.domain.batches import NO_DETAILS, Call, Details
 from riskline.domain.errors import InvalidInputError, quoted
-from riskline.domain.messages import read_time, read_transfer
-from riskline.domain.policy import REASON_BYTES, listable
-from riskline.domain.transfers import Direction, Transfer, contradict
+from riskline.domain.messages import read_time
+from riskline.domain.policy import REASON_BYTES, Entry
 from riskline.models.slot import Slot
-from riskline.v1 import decision_pb2, ledger_pb2, policy_pb2, scoring_pb2, transfer_pb2
+from riskline.v1 import decision_pb2, policy_pb2, scoring_pb2
 
 ScoreMessage = scoring_pb2.ScoreRequest | scoring_pb2.ScoreStreamRequest
 
@@ -68,55 +66,7 @@ def read_graph_call(message: scoring_pb2.ScoreGraphRequest, slot: Slot) -> Call:
     return call
 
 
-def read_transfers(messages: Iterable[transfer_pb2.Transfer]) -> list[Transfer]:
-    transfers, first = list[Transfer](), dict[tuple[object, ...], int]()
-    for index, item in enumerate(messages):
-        try:
-            transfers.append(new := read_transfer(item))
-            identity = new.hash, new.kind, new.asset, new.sender, new.recipient, new.occurrence
-            if (same := first.setdefault(identity, index)) != index and contradict(
-                transfers[same], new
-            ):
-                raise InvalidInputError(
-                    f"transfers[{same}] is the same transfer with another amount; correct one or, "
-                    "if there were two, give this one another occurrence"
-                )
-        except InvalidInputError as error:
-            raise _at("transfers", index, item.hash, str(error), "hash") from None
-    return transfers
-
-
-def read_transfers_call(message: ledger_pb2.ScoreTransfersRequest, slot: Slot) -> Call:
-    if slot.is_graph or not totals.LABELS.keys() >= set(slot.schema.names):
-        unknown = [quoted(name) for name in slot.schema.names if name not in totals.LABELS]
-        raise InvalidInputError(
-            f"model {slot.name} takes {unknown[0] if unknown else 'a graph'}, which the ledger "
-            "does not give; use a model of an address's totals"
-        )
-    rows, names, subjects, details = [], [], [], {}
-    for index, transfer in enumerate(read_transfers(message.transfers)):
-        item = message.transfers[index]
-        try:
-            direction = read_choice(item, "direction", Direction) or Direction.DEPOSIT
-            if not (address := transfer.screened_address(direction)):
-                raise InvalidInputError("recipient is empty; a withdrawal needs one")
-            subjects.append(limits.check_text("subject_id", item.subject_id) or address)
-            attributes = _attributes(item.attributes) if item.attributes else None
-        except InvalidInputError as error:
-            raise _at("transfers", index, item.hash, str(error), "hash") from None
-        rows.append(Screened(address, transfer, direction))
-        names.append(transfer.id)
-        details[index] = Details(transfer.time, attributes, request_review=item.request_review)
-    for index, text in enumerate(message.addresses):
-        address = folded(limits.check_text(f"addresses[{index}]", text.strip(), required=True))
-        rows.append(Screened(address))
-        names.append(address)
-        subjects.append(address)
-    request_id, none = limits.check_text("request_id", message.request_id), np.empty((0, 0), "f4")
-    return Call(request_id, slot.name, names, subjects, none, details, message.explain, None, rows)
-
-
-def read_import(message: policy_pb2.ImportListRequest) -> dict[str, str]:
+def read_import(message: policy_pb2.ImportListRequest) -> dict[str, Entry]:
     if not message.entries and not message.allow_empty:
         raise InvalidInputError(
             "the import has no addresses, and would empty the list; to mean that, ask with "
@@ -125,14 +75,15 @@ def read_import(message: policy_pb2.ImportListRequest) -> dict[str, str]:
     return read_entries("entries", message.entries)
 
 
-def read_entries(field: str, entries: Iterable[policy_pb2.ListEntry]) -> dict[str, str]:
-    """Each address's reason."""
-    found: dict[str, str] = {}
+def read_entries(field: str, entries: Iterable[policy_pb2.ListEntry]) -> dict[str, Entry]:
+    """By key."""
+    found: dict[str, Entry] = {}
     for index, entry in enumerate(entries):
         try:
-            address, reason = listable(entry.address), entry.reason
-            if reason or address not in found:
-                found[address] = reason and limits.check_text("reason", reason, REASON_BYTES)
+            address, reason = addresses.parse_listed(entry.address), entry.reason
+            if reason or address.key not in found:
+                reason = reason and limits.check_text("reason", reason, REASON_BYTES)
+                found[address.key] = Entry(address.written, reason)
         except InvalidInputError as error:
             raise InvalidInputError(f"{field}[{index}]: {error}") from None
     return found
@@ -165,14 +116,14 @@ def _read(message: ScoreMessage | scoring_pb2.ScoreGraphRequest, field: str, slo
                 packed = _features(item, schema, schema_id)
             rows.append(packed)
         except InvalidInputError as error:
-            raise _at(field, index, item.id, str(error)) from None
+            raise at_row(field, index, item.id, str(error)) from None
     features: Float32s = np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), -1)
 
     if np.count_nonzero(finite := np.isfinite(features)) < finite.size:
         index, column = np.argwhere(~finite)[0].tolist()
         item, name = items[index], schema.names[column]
         value = item.features.get(name, float(features[index, column]))
-        raise _at(field, index, item.id, f"feature {quoted(name)} {unusable(value)}")
+        raise at_row(field, index, item.id, f"feature {quoted(name)} {unusable(value)}")
     return Call(request_id, slot.name, names, subjects, features, details, message.explain)
 
 
@@ -180,14 +131,14 @@ def _rows_by_id(transaction_ids: list[str], field: str) -> dict[str, int]:
     rows: dict[str, int] = {}
     for row, name in enumerate(transaction_ids):
         if (first := rows.setdefault(name, row)) != row:
-            raise _at(field, row, name, f"{field}[{first}] has this id too; list a node once")
+            raise at_row(field, row, name, f"{field}[{first}] has this id too; list a node once")
     return rows
 
 
 def _refuse_parents(call: Call, field: str, reason: str) -> None:
     for row, own in call.details.items():
         if own.parent_ids:
-            raise _at(field, row, call.transaction_ids[row], f"it has parent_ids, but {reason}")
+            raise at_row(field, row, call.transaction_ids[row], f"it has parent_ids, but {reason}")
 
 
 def read_choice(message: Any, field: str, choices: type[_Choice]) -> _Choice | None:
@@ -203,7 +154,7 @@ def read_choice(message: Any, field: str, choices: type[_Choice]) -> _Choice | N
 def _details(item: decision_pb2.Transaction) -> Details:
     return Details(
         read_time(item, "event_time"),
-        _attributes(item.attributes) if item.attributes else None,
+        read_attributes(item.attributes) if item.attributes else None,
         _parent_ids(item.parent_ids),
         item.request_review,
     )
@@ -215,7 +166,7 @@ def _parent_ids(parents: Sequence[str]) -> tuple[str, ...]:
     return tuple(limits.check_text("a parent's id", parent, required=True) for parent in parents)
 
 
-def _attributes(attributes: Mapping[str, str]) -> dict[str, str]:
+def read_attributes(attributes: Mapping[str, str]) -> dict[str, str]:
     if len(attributes) > limits.ATTRIBUTES:
         raise InvalidInputError(
             f"attributes has {len(attributes):,} entries; the limit is {limits.ATTRIBUTES}"
@@ -265,5 +216,5 @@ def _wrong_names(named: Mapping[str, float], names: tuple[str, ...]) -> InvalidI
     )
 
 
-def _at(field: str, index: int, name: str, problem: str, key: str = "id") -> InvalidInputError:
+def at_row(field: str, index: int, name: str, problem: str, key: str = "id") -> InvalidInputError:
     return InvalidInputError(f"{field}[{index}] ({key} {quoted(name)}): {problem}")

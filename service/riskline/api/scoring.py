@@ -130,6 +130,7 @@ class ScoringServicer(Servicer):
             decision=replies.decision(decision),
             transaction=replies.transaction(inputs),
             outcome=case_pb2.Outcome.Value(f"OUTCOME_{outcome}"),
+            withdrawn=self._desk.is_withdrawn(decision),
         )
         if (
             case

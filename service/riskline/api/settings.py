@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from riskline.domain.cases import ReviewPolicy
+from riskline.domain.cases import ReviewSettings
 from riskline.engines.base import Device, Runtime
 from riskline.telemetry.logs import LogFormat
 from riskline.webhooks.endpoints import Endpoint
@@ -29,7 +29,7 @@ class Settings:
     workers: int
     insecure: bool
     tls: ServerCertificate | None
-    review: ReviewPolicy
+    review: ReviewSettings
     thresholds: list[str]
     max_pending_rows: int
     max_connection_seconds: int

@@ -1,19 +1,18 @@
 """TransferService."""
 
 import asyncio
+from functools import partial
 
-from riskline.api import replies, requests
+from riskline.api import replies, requests, transfer_requests
 from riskline.api.calls import Gate, Servicer, unary
 from riskline.api.parts import Parts
 from riskline.api.scoring import off_the_loop
-from riskline.domain import limits, totals
-from riskline.domain.addresses import folded
-from riskline.domain.batches import Screened
-from riskline.domain.roles import READERS, Caller, Role
-from riskline.domain.transfers import Transfer
-from riskline.ledger import screening
+from riskline.domain import addresses, assets, totals
+from riskline.domain.batches import Question
+from riskline.domain.roles import READERS, Author, Caller, Role
+from riskline.ledger import changes, ledger
 from riskline.scoring.admission import Admission
-from riskline.store.backends.database import Connection, Database
+from riskline.store.ledger import assets as stored_assets
 from riskline.store.ledger import policies
 from riskline.telemetry import traces
 from riskline.v1 import ledger_pb2 as pb
@@ -22,7 +21,8 @@ from riskline.v1 import ledger_pb2 as pb
 class TransferServicer(Servicer):
     def __init__(self, gate: Gate, parts: Parts, admission: Admission) -> None:
         super().__init__(gate)
-        self._parts, self._database, self._admission = parts, parts.database, admission
+        self._parts, self._admission = parts, admission
+        self._database, self._ledger = parts.database, parts.ledger
 
     @unary(Role.SCORER)
     async def RecordTransfers(
@@ -31,9 +31,8 @@ class TransferServicer(Servicer):
         rows = requests.count_rows("transfers", len(request.transfers))
         with self._admission.admit(rows, request.ByteSize()):
             added = await self._database.changing(
-                lambda: record(self._database, requests.read_transfers(request.transfers))
+                lambda: self._ledger.record(transfer_requests.read_transfers(request.transfers))
             )
-        self._parts.metrics.recorded.inc(added)
         return pb.RecordTransfersResponse(added=added)
 
     @unary(Role.SCORER)
@@ -41,34 +40,68 @@ class TransferServicer(Servicer):
         slot = self._parts.registry.slot(request.model)
         rows = requests.count_rows("transfers", len(request.transfers) + len(request.addresses))
         with self._admission.admit(rows, request.ByteSize()):
-            call = await off_the_loop(rows, requests.read_transfers_call, request, slot)
+            call = await off_the_loop(rows, transfer_requests.read_transfers_call, request, slot)
             made = await self._parts.scorer.score(call)
             traces.stages(call.stages)
             return await off_the_loop(rows, replies.screened, made, request.with_features)
 
     @unary(Role.SCORER, *READERS)
     async def GetAddress(self, request: pb.GetAddressRequest, _: Caller) -> pb.GetAddressResponse:
-        address = folded(limits.check_text("address", request.address.strip(), required=True))
-        return await asyncio.to_thread(self._address, address)
+        question = transfer_requests.read_address(request.address, request.chain)
+        return await asyncio.to_thread(self._address, question)
 
-    def _address(self, address: str) -> pb.GetAddressResponse:
+    @unary(Role.SCORER)
+    async def WithdrawBlock(
+        self, request: pb.WithdrawBlockRequest, caller: Caller
+    ) -> pb.WithdrawBlockResponse:
+        block = request.block if request.HasField("block") else None
+        mark = partial(changes.mark_block, withdrawn=not request.restore)
+        author = Author(caller.name, request.request_id)
+        count = await self._database.changing(
+            mark, self._database, request.chain, block, request.block_hash, author
+        )
+        return pb.WithdrawBlockResponse(transfers=count)
+
+    @unary(Role.SCORER, *READERS)
+    async def ListAssets(self, request: pb.ListAssetsRequest, _: Caller) -> pb.ListAssetsResponse:
+        return await asyncio.to_thread(self._assets)
+
+    @unary(Role.ADMIN)
+    async def AddAsset(self, request: pb.AddAssetRequest, caller: Caller) -> pb.AddAssetResponse:
+        given = transfer_requests.read_asset(request.asset)
+        author = Author(caller.name, request.request_id)
+        added = await self._database.changing(changes.add_asset, self._database, given, author)
+        return pb.AddAssetResponse(asset=replies.asset(added))
+
+    @unary(Role.ADMIN)
+    async def ImportPrices(
+        self, request: pb.ImportPricesRequest, caller: Caller
+    ) -> pb.ImportPricesResponse:
+        prices = await asyncio.to_thread(transfer_requests.read_prices, request.prices)
+        author = Author(caller.name, request.request_id)
+        await self._database.changing(
+            changes.import_prices, self._database, request.symbol, prices, author
+        )
+        return pb.ImportPricesResponse(days=len(prices))
+
+    def _address(self, question: Question) -> pb.GetAddressResponse:
+        key = addresses.key(question.address)
         with self._database.read() as connection:
-            [(known, values)] = screening.look_up(connection, [Screened(address)])
-            listings = policies.listings(connection, [address]).get(address, [])
+            [(known, values)] = ledger.look_up(connection, [question])
+            listings = policies.listings(connection, [key]).get(key, [])
         return pb.GetAddressResponse(
-            address=address,
+            address=known.address,
+            chain=known.chain,
             history_length=known.history_length,
             totals=dict(zip(totals.NAMES, values, strict=True)),
             exposure=replies.exposure(known.exposure),
             listings=map(replies.listing, listings),
         )
 
-
-def record(database: Database, transfers: list[Transfer]) -> int:
-    """Returns how many were new."""
-
-    def write(connection: Connection) -> int:
-        screening.hold(connection)
-        return screening.record(connection, transfers).added
-
-    return database.write(write)
+    def _assets(self) -> pb.ListAssetsResponse:
+        with self._database.read() as connection:
+            added, valuer = stored_assets.added(connection), self._ledger.valuer(connection)
+        reply = pb.ListAssetsResponse()
+        for asset in sorted([*assets.SHIPPED, *added], key=lambda own: own.chain):
+            reply.assets.append(replies.asset(asset, valuer.latest_price_date(asset)))
+        return reply

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from riskline.cli import (
+    assets,
     decisions,
     demo,
     evaluate,
@@ -37,6 +38,8 @@ app.command()(serve.serve)
 app.command()(screen.screen)
 app.command()(score.score)
 app.add_typer(transfers.app, name="transfers")
+app.add_typer(assets.app, name="assets")
+app.add_typer(assets.prices_app, name="prices")
 app.add_typer(lists.app, name="lists")
 app.add_typer(policy.app, name="policy")
 app.add_typer(review.app, name="review")

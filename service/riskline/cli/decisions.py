@@ -55,6 +55,8 @@ def show(remote: Remote, decision_id: str, as_json: JsonOption = False) -> None:
     printing.print_grounds(found.decision)
     printing.print_late_labels({found.decision.id: found.late_label})
     verdict = f", by a verdict of {printing.words(Verdict, found.verdict)}" * bool(found.verdict)
+    if found.withdrawn:
+        verdict = ", since its transfer has left the chain"
     print(f"Outcome: {printing.words(Outcome, found.outcome)}{verdict}.")
 
 

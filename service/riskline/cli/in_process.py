@@ -1,29 +1,41 @@
 """The service's own path without a service, over a ledger that lasts as long as one command."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 from typing import Self
 
-from riskline.api import replies, requests, transfers
+from riskline.api import replies, requests, transfer_requests
 from riskline.bundle import folder
 from riskline.client._policy import Entries, entry_messages
 from riskline.domain.batches import Decisions
-from riskline.domain.cases import ReviewPolicy
+from riskline.domain.cases import ReviewSettings
 from riskline.domain.policy import ListKind
+from riskline.domain.roles import Author
 from riskline.engines.base import Device, Runtime
-from riskline.ledger import exposure
+from riskline.ledger import changes as ledger_changes
+from riskline.ledger.ledger import Ledger
 from riskline.models.opener import open_model
 from riskline.models.slot import Slot
 from riskline.routing import changes
-from riskline.scoring import batch
+from riskline.scoring.deposits import NotYet
+from riskline.scoring.log import Log
 from riskline.scoring.pipeline import Pipeline
 from riskline.store.backends.database import Database
+from riskline.store.ledger.rechecks import Basis
+from riskline.store.log.writing import Entry
 from riskline.telemetry.metrics import Metrics
 from riskline.v1 import ledger_pb2, models_pb2, policy_pb2, transfer_pb2
 
-_AUTHOR = changes.Author("")
+_AUTHOR = Author("")
+
+
+class _Unkept(Log):
+    def record(self, entries: Sequence[Entry], basis: Basis) -> bool:
+        return True
 
 
 class InProcess:
@@ -36,9 +48,9 @@ class InProcess:
         scratch = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="riskline-"))
         self._database = Database(f"sqlite:///{scratch}/ledger.db")
         self._resources.enter_context(closing(self._database))
-        self._pipeline = Pipeline(
-            self._slot, batch.of_transfers, self._database, metrics, ReviewPolicy(), logs=False
-        )
+        self._ledger = Ledger(self._database, metrics)
+        log = _Unkept(self._database, ReviewSettings())
+        self._pipeline = Pipeline(self._slot, self._ledger, log, metrics)
 
     def __enter__(self) -> Self:
         return self
@@ -50,7 +62,11 @@ class InProcess:
         return replies.model(self._slot.live)
 
     def record_transfers(self, sent: Iterable[transfer_pb2.Transfer]) -> int:
-        return transfers.record(self._database, requests.read_transfers(sent))
+        return self._ledger.record(transfer_requests.read_transfers(sent))
+
+    def import_prices(self, symbol: str, prices: Mapping[date, Decimal]) -> int:
+        ledger_changes.import_prices(self._database, symbol, prices, _AUTHOR)
+        return len(prices)
 
     def import_list(
         self,
@@ -75,9 +91,14 @@ class InProcess:
     def _score_transfers(
         self, request: ledger_pb2.ScoreTransfersRequest
     ) -> ledger_pb2.ScoreTransfersResponse:
-        while self._database.write(lambda connection: exposure.catch_up(connection, 100_000)):
-            pass
-        [made] = self._pipeline.run([requests.read_transfers_call(request, self._slot)])
+        call = transfer_requests.read_transfers_call(request, self._slot)
+        made: Decisions | NotYet | Exception | None = NotYet([])
+        while isinstance(made, NotYet):
+            while self._ledger.catch_up_step() or any(
+                map(self._ledger.summarise_step, made.unread)
+            ):
+                pass
+            [made] = self._pipeline.screen([call])
         assert isinstance(made, Decisions)
         return ledger_pb2.ScoreTransfersResponse.FromString(
             replies.screened(made, request.with_features)

@@ -12,6 +12,7 @@ import typer
 from riskline.cli.options import JsonOption
 from riskline.cli.remote import PATIENCE, Remote, with_remote
 from riskline.cli.terminal import counted, note, print_table, progress
+from riskline.domain.addresses import parse_listed
 from riskline.domain.errors import InvalidInputError
 from riskline.files.spreadsheet import as_text
 from riskline.v1 import policy_pb2 as pb
@@ -48,7 +49,7 @@ def import_list(
 
     with progress() as advance, remote.connect(timeout=PATIENCE) as client:
         advance("Checking", 0)
-        entries = read_addresses(file)
+        entries = read_addresses(file, note if kind is KindName.DENY else None)
         if not entries and not allow_empty:
             raise InvalidInputError(
                 f"{file} has no addresses; to empty the list, add --allow-empty"
@@ -72,10 +73,9 @@ def add(
     """Add addresses to a list. Its next import replaces them."""
     from riskline.domain import limits
     from riskline.domain.policy import REASON_BYTES
-    from riskline.files.addresses import checked_address
 
     limits.check_text("--reason", reason, REASON_BYTES)
-    entries = dict.fromkeys(map(checked_address, addresses), reason)
+    entries = {parse_listed(text).written: reason for text in addresses}
     number = kind.number if kind else pb.LIST_KIND_UNSPECIFIED
     with remote.connect() as client:
         _report(client.change_list(name, add=entries, kind=number))
@@ -85,10 +85,8 @@ def add(
 @with_remote
 def remove(remote: Remote, name: _Name, addresses: _Addresses) -> None:
     """Take addresses off a list."""
-    from riskline.files.addresses import checked_address
-
     with remote.connect() as client:
-        _report(client.change_list(name, remove=list(map(checked_address, addresses))))
+        _report(client.change_list(name, remove=addresses))
 
 
 @app.command()
@@ -134,7 +132,9 @@ def list_lists(remote: Remote, as_json: JsonOption = False) -> None:
         note(f"Exposure is still catching up with {counted(state.pending_addresses, 'address')}.")
 
 
-def warn_of_conflicts(change: pb.ListChange) -> None:
+def warn_about(change: pb.ListChange) -> None:
+    for warning in change.warnings:
+        note(f"Warning: in the list {change.list.name}, {warning}.")
     if conflicts := change.conflicts:
         shown = ", ".join(conflicts[:5]) + " and more" * (len(conflicts) > 5)
         note(f"Warning: on both a deny and an allow list, and so denied: {shown}.")
@@ -146,4 +146,4 @@ def _report(change: pb.ListChange) -> None:
         f"List {listed.name}, version {listed.version}: {change.added:,} added, "
         f"{change.removed:,} removed, {listed.size:,} in all."
     )
-    warn_of_conflicts(change)
+    warn_about(change)

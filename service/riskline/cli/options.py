@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from riskline.domain import chains
 from riskline.domain.errors import InvalidInputError
 from riskline.engines.base import Device, Runtime
 from riskline.files.decimal_mark import DecimalMark
@@ -22,6 +23,14 @@ class Unit(StrEnum):
 UnitOption = Annotated[
     Unit,
     typer.Option(case_sensitive=False, help="Of a plain table's amounts. Exports fix their own."),
+]
+ChainOption = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME",
+        help="Such as tron or base, or an EVM chain's id. Default: as the addresses imply.",
+        callback=lambda text: text and chains.parse(text),
+    ),
 ]
 ModelOption = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A bundle. Default: the shipped Ethereum model.")

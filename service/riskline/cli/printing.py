@@ -4,6 +4,7 @@ import csv
 import json
 import sys
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict
@@ -11,14 +12,15 @@ from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from riskline.cli.terminal import counted, print_table
-from riskline.domain.transfers import written_amount
+from riskline.domain.messages import read_transfer
+from riskline.domain.values import Value, written_amount
 from riskline.files.spreadsheet import as_text
 from riskline.v1.case_pb2 import Case, CaseState, Event, EventKind, Priority, Verdict
 from riskline.v1.decision_pb2 import Cause, Decision, Route
 from riskline.v1.ledger_pb2 import GetAddressResponse
 from riskline.v1.policy_pb2 import ListKind
 from riskline.v1.review_pb2 import GetCaseResponse, ModelOverview, Rate
-from riskline.v1.transfer_pb2 import Exposure, Transfer
+from riskline.v1.transfer_pb2 import Exposure, Screening
 
 
 def print_json(message: Message) -> None:
@@ -53,12 +55,7 @@ def print_case(found: GetCaseResponse, today: GetAddressResponse | None) -> None
         print_decisions([own.decision for own in found.decisions])
     print_grounds(decision)
     if today and (today.listings or today.exposure.path):
-        listed = [
-            [f"{words(ListKind, on.kind)} list {on.list}", on.reason] for on in today.listings
-        ]
-        print_table(
-            ["its address today", ""], [*listed, ["exposure", f"{today.exposure.share:.1%}"]]
-        )
+        print_table(["its address today", ""], address_rows(today))
         if today.exposure.path != decision.screening.exposure.path:
             print_path(today.exposure)
     print_late_labels({own.decision.id: own.late_label for own in found.decisions})
@@ -93,6 +90,15 @@ def print_case(found: GetCaseResponse, today: GetAddressResponse | None) -> None
     )
 
 
+def address_rows(known: GetAddressResponse) -> list[list[str]]:
+    exposure = known.exposure
+    return [
+        ["chain", known.chain],
+        ["exposure", f"{exposure.share:.1%}" + " (still catching up)" * exposure.catching_up],
+        *([f"{words(ListKind, on.kind)} list {on.list}", on.reason] for on in known.listings),
+    ]
+
+
 def print_decisions(decisions: Iterable[Decision]) -> None:
     print_table(
         [
@@ -108,7 +114,7 @@ def print_decisions(decisions: Iterable[Decision]) -> None:
         (
             [
                 *(d.id, clock(d.create_time), d.transaction_id, d.subject_id),
-                _amount(d.screening.transfer),
+                _amount(d.screening),
                 *(words(Route, d.route), f"{d.illicit_probability:.3f}", d.case_id),
             ]
             for d in decisions
@@ -121,7 +127,7 @@ def print_grounds(decision: Decision) -> None:
     screening, exposure = decision.screening, decision.screening.exposure
     facts = {
         "address": screening.address,
-        "amount": _amount(screening.transfer),
+        "amount": _amount(screening),
         "rule": decision.routing.rule,
         "list": decision.routing.list,
         "exposure": f"{exposure.share:.1%}" * bool(exposure.path),
@@ -137,8 +143,9 @@ def print_path(exposure: Exposure) -> None:
         print_table(
             [first, "to", "amount", "time (UTC)", "hash"],
             (
-                [t.sender, t.recipient or t.created_contract, _amount(t), clock(t.time), t.hash]
-                for t in exposure.path
+                [hop.sender, hop.payee, written_amount(hop), clock(message.time), hop.hash]
+                for message in exposure.path
+                for hop in [read_transfer(message)]
             ),
         )
 
@@ -185,9 +192,13 @@ def clock(moment: Timestamp) -> str:
     return f"{moment.ToDatetime():%Y-%m-%d %H:%M:%S}" if moment.seconds else ""
 
 
-def _amount(own: Transfer) -> str:
-    decimals = own.decimals if own.HasField("decimals") else None
-    return own.amount and written_amount(own.amount, decimals, own.asset, own.token_name)
+def _amount(screening: Screening) -> str:
+    if not screening.HasField("transfer"):
+        return ""
+    own = screening.value
+    units, usd = (Decimal(text) if text else None for text in (own.units, own.usd))
+    value = Value(own.symbol, units, usd) if screening.HasField("value") else None
+    return written_amount(read_transfer(screening.transfer), value)
 
 
 def lead(case: Case) -> Decision:

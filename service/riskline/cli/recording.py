@@ -12,6 +12,7 @@ from riskline.cli.options import Unit
 from riskline.client import Client
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.messages import transfer_message
+from riskline.domain.transfers import Direction
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.transfers import TransferFiles
 from riskline.files.transfers.entries import EntryReader
@@ -25,7 +26,11 @@ _Item = TypeVar("_Item")
 
 @contextmanager
 def checked_files(
-    paths: Sequence[Path], unit: Unit, decimal: DecimalMark | None
+    paths: Sequence[Path],
+    unit: Unit,
+    decimal: DecimalMark | None,
+    chain: str,
+    direction: Direction | None = None,
 ) -> Iterator[TransferFiles]:
     notes: list[str] = []
     with ExitStack() as resources:
@@ -36,6 +41,8 @@ def checked_files(
                 tell=notes.append,
                 wei=unit is Unit.WEI,
                 decimal=decimal,
+                chain=chain,
+                direction=direction,
                 counted=lambda rows: advance(f"Checked {rows:,} transfers", 0),
             )
             resources.enter_context(files)
@@ -54,11 +61,13 @@ def record(ledger: "Client | InProcess", files: TransferFiles) -> int:
     return added
 
 
-def record_pipe(client: Client, unit: Unit, decimal: DecimalMark | None) -> tuple[int, int]:
+def record_pipe(
+    client: Client, unit: Unit, decimal: DecimalMark | None, chain: str
+) -> tuple[int, int]:
     """Returns how many transfers came, and how many were new."""
     # A file of its own, since Python cannot exit while a thread waits inside sys.stdin.
     pipe = open(sys.stdin.fileno(), encoding="utf-8-sig", newline="", closefd=False)  # noqa: SIM115
-    entries = EntryReader(terminal.note, unit is Unit.WEI, decimal).stream(pipe)
+    entries = EntryReader(terminal.note, unit is Unit.WEI, decimal, chain).stream(pipe)
     sent = added = 0
     with terminal.progress() as advance:
         try:

@@ -54,7 +54,7 @@ def list_cases(
         bool, typer.Option("--json", help="Write every case as JSON Lines.")
     ] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Write every case as CSV.")] = False,
-    state: Literal["open", "awaiting-approval", "resolved"] = "open",
+    state: Literal["open", "awaiting-approval", "resolved", "waiting"] = "open",
     order: _Order = "mutual-information",
     priority: _PriorityName | None = None,
     verdict: _VerdictName | None = None,
@@ -291,8 +291,9 @@ def _show(client: "Client", case_id: str, *, as_json: bool) -> None:
     if as_json:
         printing.print_json(found)
     else:
-        address = printing.lead(found.case).screening.address
-        printing.print_case(found, client.get_address(address) if address else None)
+        own = printing.lead(found.case).screening
+        today = client.get_address(own.address, chain=own.chain) if own.address else None
+        printing.print_case(found, today)
     seen.remember(found.case)
 
 

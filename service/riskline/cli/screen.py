@@ -11,6 +11,7 @@ import typer
 from riskline.bundle import shipped
 from riskline.cli.lists import KindName
 from riskline.cli.options import (
+    ChainOption,
     DecimalOption,
     DeviceOption,
     EngineOption,
@@ -22,6 +23,7 @@ from riskline.cli.options import (
 )
 from riskline.cli.remote import PATIENCE, Remote, with_remote
 from riskline.domain.errors import InvalidInputError
+from riskline.domain.transfers import Direction
 from riskline.engines.base import Device, Runtime
 
 
@@ -39,7 +41,7 @@ def screen(
     remote: Remote,
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE...", help="Etherscan's or ethereum-etl's exports, or tables."),
+        typer.Argument(metavar="FILE...", help="Explorers' or ethereum-etl's exports, or tables."),
     ],
     addresses: Annotated[
         Path | None,
@@ -50,9 +52,13 @@ def screen(
     service: Annotated[list[Path] | None, _list_option("Exchanges and pools.")] = None,
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="Rules, in TOML.")] = None,
     direction: Annotated[
-        Way,
-        typer.Option(help="For rows that do not say. A withdrawal's recipient is scored."),
-    ] = Way.DEPOSIT,
+        Way | None,
+        typer.Option(help="For rows with no direction column. A withdrawal's recipient is scored."),
+    ] = None,
+    chain: ChainOption = "",
+    prices: Annotated[
+        list[Path] | None, _list_option("A day's price of the chain's own coin on each row.")
+    ] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add the reasons, and the path behind any exposure.")
     ] = False,
@@ -74,10 +80,10 @@ def screen(
     from riskline.files.addresses import read_addresses
 
     check_model_choice(model, model_name, remote.server)
-    if remote.server is not None and (deny or allow or service or policy):
+    if remote.server is not None and (deny or allow or service or policy or prices):
         raise InvalidInputError(
-            "a service uses its own lists and policy; give them to it with riskline lists import "
-            "and riskline policy apply, or leave out --server"
+            "a service uses its own lists, policy and prices; give them to it with riskline lists "
+            "import, riskline policy apply and riskline prices import, or leave out --server"
         )
     chosen = None if addresses is None else list(read_addresses(addresses))
     if chosen == []:
@@ -99,11 +105,14 @@ def screen(
         run = screening.Screener(
             gate, model_name, remote.server, explain=explain, features=features
         )
-        checked = resources.enter_context(recording.checked_files(files, unit, decimal))
+        way = Direction[direction.name] if direction else None
+        checked = resources.enter_context(recording.checked_files(files, unit, decimal, chain, way))
+        if prices:
+            screening.add_prices(gate, prices, checked)
         # All history is in before the first decision, so the files' order does not matter.
         recording.record(gate, checked)
         with run.resumable([*files, *filter(None, [addresses])]):
             if chosen is None:
-                run.on_transfers(checked, withdrawals=direction is Way.WITHDRAWAL)
+                run.on_transfers(checked)
             else:
-                run.on_addresses(chosen)
+                run.on_addresses(chosen, chain)

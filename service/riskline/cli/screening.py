@@ -1,6 +1,7 @@
 """Has a service, or one inside this process, decide on transfers, and writes what it says."""
 
 import hashlib
+import itertools
 import os
 import re
 import time
@@ -13,16 +14,18 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from riskline.cli import terminal
-from riskline.cli.lists import KindName, warn_of_conflicts
+from riskline.cli.lists import KindName, warn_about
 from riskline.cli.policy import policy_text
 from riskline.cli.recording import ahead
 from riskline.cli.results import Result, ResultWriter, cell
 from riskline.client import Client
-from riskline.domain import totals
+from riskline.domain import assets, totals
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.messages import transfer_message
 from riskline.domain.transfers import Direction
+from riskline.domain.values import plain
 from riskline.files.addresses import read_addresses
+from riskline.files.prices import read_prices
 from riskline.files.transfers import TransferFiles
 from riskline.v1 import transfer_pb2 as pb
 from riskline.v1.decision_pb2 import Decision
@@ -45,14 +48,32 @@ def set_up(gate: Gate, lists: Mapping[KindName, list[Path] | None], policy: Path
     names: set[str] = set()
     for kind, paths in lists.items():
         for path in paths or ():
-            if not (entries := read_addresses(path)):
-                terminal.note(f"Warning: {path} has no addresses.")
-                continue
+            # A doubtful address is safe to deny, and not to trust.
+            if not (
+                entries := read_addresses(path, terminal.note if kind is KindName.DENY else None)
+            ):
+                raise InvalidInputError(
+                    f"{path} has no addresses, so it would match nothing; fetch it again, "
+                    f"or leave out --{kind.value}"
+                )
             name = "-".join(re.findall("[a-z0-9]+", path.stem.lower()))[:50] or kind.value
             while name in names:
                 name += f".{len(names) + 1}"
             names.add(name)
-            warn_of_conflicts(gate.import_list(name, kind.number, entries))
+            warn_about(gate.import_list(name, kind.number, entries))
+
+
+def add_prices(gate: Gate, paths: Sequence[Path], files: TransferFiles) -> None:
+    """They are of the chain's own coin, so the files must have one."""
+    on_chains = {transfer.chain for batch in files.batches() for transfer in batch.transfers}
+    coins = sorted({assets.coin(chain).symbol for chain in on_chains})
+    if len(coins) > 1:
+        raise InvalidInputError(
+            f"--prices are of one coin, and these files' chains have {' and '.join(coins)}; "
+            "screen each by itself, or use a service and riskline prices import"
+        )
+    for coin, path in itertools.product(coins, paths):
+        gate.import_prices(coin, read_prices(path))
 
 
 class Screener:
@@ -67,7 +88,7 @@ class Screener:
                 f"model {self._model.name} needs {quoted(unknown[0])}, which transfers do not "
                 "give; use riskline score with it"
             )
-        more = ["exposure", "hash", "address", "rule", "list"]
+        more = ["exposure", "hash", "address", "rule", "list", "chain", "asset", "value_usd"]
         more += ["exposure_path"] * explain + names * features
         self._output = ResultWriter(stored=server is not None, explain=explain, more=more)
         self._id = uuid.uuid4().hex
@@ -97,15 +118,17 @@ class Screener:
         with suppress(OSError):
             marker.unlink()
 
-    def on_transfers(self, files: TransferFiles, *, withdrawals: bool) -> None:
-        usual = Direction.WITHDRAWAL if withdrawals else Direction.DEPOSIT
+    def on_transfers(self, files: TransferFiles) -> None:
         if files.repeats:
             terminal.note(f"Rows that repeat a transfer, and get no row: {files.repeats:,}.")
-        self._decide(_transfer_requests(files, usual), files.rows - files.repeats, "transfer")
+        self._decide(_transfer_requests(files), files.rows - files.repeats, "transfer")
 
-    def on_addresses(self, addresses: list[str]) -> None:
+    def on_addresses(self, addresses: list[str], chain: str) -> None:
         starts = range(0, len(addresses), _CALL_ROWS)
-        requests = (ScoreTransfersRequest(addresses=addresses[n : n + _CALL_ROWS]) for n in starts)
+        requests = (
+            ScoreTransfersRequest(addresses=addresses[n : n + _CALL_ROWS], chain=chain)
+            for n in starts
+        )
         self._decide(requests, len(addresses), "address")
 
     def _decide(self, requests: Iterable[ScoreTransfersRequest], total: int, noun: str) -> None:
@@ -137,7 +160,9 @@ class Screener:
             screening.transfer.hash,
             screening.address,
         ]
-        more += [routing.rule, routing.list, *[_path(screening.exposure)] * self._explain]
+        asset = screening.value.symbol or _unknown_token(screening.transfer.asset)
+        more += routing.rule, routing.list, screening.chain, asset, screening.value.usd
+        more += [_path(screening.exposure)] * self._explain
         self._output.write(
             decision.transaction_id,
             Result.of(decision, totals.label),
@@ -145,21 +170,27 @@ class Screener:
         )
 
 
-def _transfer_requests(files: TransferFiles, usual: Direction) -> Iterator[ScoreTransfersRequest]:
+def _transfer_requests(files: TransferFiles) -> Iterator[ScoreTransfersRequest]:
     request = ScoreTransfersRequest()
     for batch in files.batches():
-        for transfer, customer, direction, repeated in zip(*batch, strict=True):
+        for transfer, customer, direction, usd, repeated in zip(*batch, strict=True):
             if repeated:
                 continue
             message = transfer_message(transfer)
             message.subject_id = customer
-            message.direction = pb.Direction.Value(f"DIRECTION_{direction or usual}")
+            message.value_usd = plain(usd)
+            message.direction = pb.Direction.Value(f"DIRECTION_{direction or Direction.DEPOSIT}")
             request.transfers.append(message)
             if len(request.transfers) == _CALL_ROWS:
                 yield request
                 request = ScoreTransfersRequest()
     if request.transfers:
         yield request
+
+
+def _unknown_token(asset: str) -> str:
+    """One that was named by a symbol must not pass for the asset with that symbol."""
+    return asset if not asset or len(asset) > 32 else f"unknown {asset}"
 
 
 def _path(exposure: pb.Exposure) -> str:

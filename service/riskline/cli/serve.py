@@ -101,7 +101,7 @@ def serve(
 ) -> None:
     """Score transactions over gRPC and HTTP, and queue the uncertain ones for review."""
     from riskline.api.settings import ServerCertificate, Settings
-    from riskline.domain.cases import ReviewPolicy
+    from riskline.domain.cases import ReviewSettings
     from riskline.server.launch import launch
     from riskline.webhooks import endpoints
 
@@ -120,7 +120,7 @@ def serve(
         workers=workers,
         insecure=insecure,
         tls=ServerCertificate(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None,
-        review=ReviewPolicy(review_flags, audit_share, case_due_hours, four_eyes),
+        review=ReviewSettings(review_flags, audit_share, case_due_hours, four_eyes),
         thresholds=thresholds or [],
         max_pending_rows=max_pending_rows,
         max_connection_seconds=max_connection_seconds,

@@ -63,7 +63,7 @@ def verify(
         store.require_current()
         try:
             with store.read() as connection, terminal.progress() as advance:
-                end = proof.check_chain(connection, kept, partial(advance, "Checking the chain"))
+                end = proof.check_seal(connection, kept, partial(advance, "Checking the chain"))
                 advance("Checking the cases", 0)
                 cases, unsealed = agreement.check_cases(connection), proof.unsealed_rows(connection)
             for version in bundles.damaged(store):

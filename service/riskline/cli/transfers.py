@@ -5,12 +5,11 @@ from typing import Annotated
 
 import typer
 
-from riskline.cli.options import DecimalOption, JsonOption, Unit, UnitOption
+from riskline.cli.options import ChainOption, DecimalOption, JsonOption, Unit, UnitOption
 from riskline.cli.remote import PATIENCE, Remote, with_remote
 from riskline.cli.terminal import counted, print_table
 from riskline.domain import totals
 from riskline.domain.errors import InvalidInputError
-from riskline.v1.policy_pb2 import ListKind
 
 app = typer.Typer(no_args_is_help=True, help="Add history to a service's ledger, and look at it.")
 
@@ -27,6 +26,7 @@ def import_transfers(
     ],
     unit: UnitOption = Unit.ETHER,
     decimal: DecimalOption = None,
+    chain: ChainOption = "",
 ) -> None:
     """Record transfers without deciding on them. Running it again adds nothing twice."""
     from riskline.cli import recording
@@ -39,34 +39,46 @@ def import_transfers(
         client.get_address("0x0")
     with remote.connect(timeout=PATIENCE, retries=_RETRIES) as client:
         if piped:
-            rows, added = recording.record_pipe(client, unit, decimal)
+            rows, added = recording.record_pipe(client, unit, decimal, chain)
         else:
-            with recording.checked_files(files, unit, decimal) as checked:
+            with recording.checked_files(files, unit, decimal, chain) as checked:
                 rows, added = checked.rows, recording.record(client, checked)
     print(f"Imported {counted(rows, 'transfer')}: {added:,} new, {rows - added:,} already known.")
 
 
 @app.command()
 @with_remote
-def show(remote: Remote, address: str, as_json: JsonOption = False) -> None:
+def withdraw(
+    remote: Remote,
+    block: Annotated[int, typer.Argument(min=0, max=2**63 - 1, help="The block's number.")],
+    chain: ChainOption = "",
+    block_hash: Annotated[
+        str, typer.Option("--hash", help="Leaves alone the block that replaced it.")
+    ] = "",
+    restore: Annotated[bool, typer.Option("--restore", help="Undo a withdrawal.")] = False,
+) -> None:
+    """Say that a block has left the chain, so that its transfers stop counting."""
+    with remote.connect() as client:
+        count = client.withdraw_block(block, chain=chain, block_hash=block_hash, restore=restore)
+    print(f"{'Restored' if restore else 'Withdrew'} block {block}: {counted(count, 'transfer')}.")
+
+
+@app.command()
+@with_remote
+def show(
+    remote: Remote, address: str, chain: ChainOption = "", as_json: JsonOption = False
+) -> None:
     """Show an address's lists, exposure and totals, at the end of its history."""
-    from riskline.cli.printing import print_json, print_path, words
+    from riskline.cli.printing import address_rows, print_json, print_path
 
     with remote.connect() as client:
-        known = client.get_address(address)
+        known = client.get_address(address, chain=chain)
     if as_json:
         print_json(known)
         return
-    exposure = known.exposure
-    print_table(
-        ["address", known.address],
-        [
-            ["transfers behind its totals", f"{known.history_length:,}"],
-            ["exposure", f"{exposure.share:.1%}" + " (still catching up)" * exposure.catching_up],
-            *([f"{words(ListKind, on.kind)} list {on.list}", on.reason] for on in known.listings),
-        ],
-    )
-    print_path(exposure)
+    length = ["transfers behind its totals", f"{known.history_length:,}"]
+    print_table(["address", known.address], [length, *address_rows(known)])
+    print_path(known.exposure)
     if known.history_length:
         rows = ([label, f"{known.totals[name]:,.12g}"] for name, label in totals.LABELS.items())
         print_table(["total", "value"], rows)

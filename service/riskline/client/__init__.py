@@ -35,13 +35,15 @@ from riskline.v1.case_pb2 import (
     Verdict,
 )
 from riskline.v1.decision_pb2 import Cause, Decision, GraphMode, Route, Transaction
+from riskline.v1.ledger_pb2 import Asset
 from riskline.v1.models_pb2 import Model
 from riskline.v1.policy_pb2 import ListKind
 from riskline.v1.review_pb2 import LateLabel
 from riskline.v1.scoring_pb2 import ScoreStreamRequest
-from riskline.v1.transfer_pb2 import Direction, Transfer, TransferKind
+from riskline.v1.transfer_pb2 import Direction, Source, Transfer, TransferKind
 
 __all__ = [
+    "Asset",
     "Case",
     "CaseState",
     "Cause",
@@ -66,6 +68,7 @@ __all__ = [
     "RisklineError",
     "Route",
     "ScoreStreamRequest",
+    "Source",
     "Tls",
     "Transaction",
     "Transfer",

@@ -1,6 +1,8 @@
 """Calls of TransferService."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from decimal import Decimal
 
 from riskline.client._connection import Connection
 from riskline.v1 import ledger_pb2 as pb
@@ -22,19 +24,46 @@ class TransferCalls(Connection):
         model: str = "",
         explain: bool = False,
         request_id: str = "",
+        chain: str = "",
     ) -> Sequence[Decision]:
-        """Records the transfers, and decides on each of them and then on each address."""
+        """Records the transfers, and decides on each of them and then on each address.
+
+        `chain` is for the addresses.
+        """
         request = pb.ScoreTransfersRequest(
             request_id=request_id,
             model=model,
             explain=explain,
             transfers=transfers,
             addresses=addresses,
+            chain=chain,
         )
         return list(self._score_transfers(request).decisions)
 
-    def get_address(self, address: str) -> pb.GetAddressResponse:
-        return self._call(self._transfers.GetAddress, pb.GetAddressRequest(address=address))
+    def get_address(self, address: str, *, chain: str = "") -> pb.GetAddressResponse:
+        request = pb.GetAddressRequest(address=address, chain=chain)
+        return self._call(self._transfers.GetAddress, request)
+
+    def withdraw_block(
+        self, block: int, *, chain: str = "", block_hash: str = "", restore: bool = False
+    ) -> int:
+        """Returns how many transfers it changed."""
+        request = pb.WithdrawBlockRequest(
+            chain=chain, block=block, block_hash=block_hash, restore=restore
+        )
+        return self._call(self._transfers.WithdrawBlock, request).transfers
+
+    def list_assets(self) -> Sequence[pb.Asset]:
+        return list(self._call(self._transfers.ListAssets, pb.ListAssetsRequest()).assets)
+
+    def add_asset(self, asset: pb.Asset) -> pb.Asset:
+        return self._call(self._transfers.AddAsset, pb.AddAssetRequest(asset=asset)).asset
+
+    def import_prices(self, symbol: str, prices: Mapping[date, Decimal]) -> int:
+        """Takes dollars by day, and returns how many days there were."""
+        rows = (pb.Price(date=day.isoformat(), usd=f"{usd:f}") for day, usd in prices.items())
+        request = pb.ImportPricesRequest(symbol=symbol, prices=rows)
+        return self._call(self._transfers.ImportPrices, request).days
 
     def _score_transfers(self, request: pb.ScoreTransfersRequest) -> pb.ScoreTransfersResponse:
         return self._call(self._transfers.ScoreTransfers, request)

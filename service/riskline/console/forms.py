@@ -9,10 +9,11 @@ from riskline.console import queue_view
 from riskline.console.pages import Pages
 from riskline.console.rendering import address
 from riskline.console.visitors import Visitor
+from riskline.domain import addresses
 from riskline.domain.cases import Case, CaseFilter, CaseState, Command, Verdict
 from riskline.domain.errors import ConflictError, InvalidInputError, quoted
-from riskline.domain.policy import ListKind, listable
-from riskline.domain.roles import Role
+from riskline.domain.policy import Entry, ListKind
+from riskline.domain.roles import Author, Role
 from riskline.review import rules
 from riskline.routing import changes
 
@@ -107,8 +108,9 @@ class Forms:
             raise ConflictError(f"case {case.id} has no final illicit verdict on an address")
         if visitor.form.get("address") != screening.address:
             raise rules.moved_on(case, [])
-        entry = {listable(screening.address): f"found illicit in case {case.id}"}
-        author = changes.Author(visitor.caller.name)
+        address = addresses.parse_listed(screening.address)
+        entry = {address.key: Entry(address.written, f"found illicit in case {case.id}")}
+        author = Author(visitor.caller.name)
         changes.change_list(self._desk.database, _DENY_LIST, ListKind.DENY, entry, [], author)
 
 

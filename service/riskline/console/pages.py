@@ -49,7 +49,7 @@ class Pages:
             waiting=self._count(CaseFilter()),
             awaiting=self._count(CaseFilter((CaseState.AWAITING_APPROVAL,))),
             reopening=self._count(CaseFilter((CaseState.RESOLVED,), reopening=True)),
-            four_eyes=self.desk.policy.four_eyes,
+            four_eyes=self.desk.settings.four_eyes,
             previous=self._previous(visitor),
             none_free="none_free" in query,
         )
@@ -67,7 +67,7 @@ class Pages:
             people=overview.by_person(self._database),
             days=overview.recent_days(self._database, _TREND_DAYS),
             window_days=overview.WINDOW_DAYS,
-            audit_share=self.desk.policy.audit_share,
+            audit_share=self.desk.settings.audit_share,
         )
 
     def search(self, visitor: Visitor) -> Response:
@@ -90,7 +90,7 @@ class Pages:
             most_shown=evidence.DECISIONS_SHOWN,
             others=subjects.other_verdicts(self._database, [lead[0], *own]),
             view=queue_view.read_view(visitor.request.query_params),
-            four_eyes=self.desk.policy.four_eyes,
+            four_eyes=self.desk.settings.four_eyes,
             previous=self._previous(visitor),
         )
 
@@ -135,6 +135,7 @@ class Pages:
             "inputs": inputs,
             "explained": explained.score,
             "today": subjects.address_today(self._database, decision),
+            "withdrawn": self.desk.is_withdrawn(decision),
             "late_label": labels.of_decision(self._database, decision.id),
             "levels": neighbourhood.around(self._database, decision, inputs.transaction.parent_ids),
         }

@@ -22,7 +22,7 @@ from riskline.domain.cases import (
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.files.spreadsheet import as_text
 from riskline.review.desk import ReviewDesk
-from riskline.store.cases.queue import Position
+from riskline.store.cases.queue import Bookmark
 
 _PARAMETERS = """state order model priority verdict transaction holder overdue reviewer audit
     agreement reopening opened resolved days after""".split()  # noqa: SIM905
@@ -71,7 +71,7 @@ def read_view(query: Mapping[str, str]) -> QueueView:
     return QueueView(wanted, given)
 
 
-def read_position(text: str) -> Position | None:
+def read_position(text: str) -> Bookmark | None:
     name, _, case_id = limits.check_text("after", text).partition(".")
     priority = _choice(Priority, "after", name)
     return (priority, case_id) if priority else None

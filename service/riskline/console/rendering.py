@@ -14,7 +14,7 @@ from riskline.console.visitors import Visitor
 from riskline.domain import errors, ids, totals
 from riskline.domain.cases import DAY, HOUR, SECOND, outcome
 from riskline.domain.roles import Role
-from riskline.domain.transfers import written_amount
+from riskline.domain.values import written_amount
 
 _STATUSES = {
     errors.NotFoundError: 404,

@@ -79,6 +79,14 @@ def parse_listed(text: str, field: str = "") -> Address:
     return address
 
 
+def lenient(text: str) -> Address:
+    """For text that is stored already, and so cannot be refused."""
+    try:
+        return parse(text)
+    except InvalidInputError:
+        return Address(key(text), folded(text))
+
+
 def key(text: str) -> str:
     """What any id is looked up by. It refuses nothing."""
     size = len(text)

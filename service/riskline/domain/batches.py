@@ -4,12 +4,14 @@ import functools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from riskline.domain import released
 from riskline.domain.arrays import Float32s, Float64s, Indices
 from riskline.domain.decisions import (
     Cause,
@@ -43,6 +45,8 @@ CAUSE_CODE = {
     Cause.RULE: 64,
     Cause.EXPOSURE: 128,
     Cause.REQUESTED: 256,
+    Cause.WAITING: 512,
+    Cause.WITHDRAWN: 1024,
 }
 
 
@@ -85,12 +89,25 @@ class Details(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 NO_DETAILS = Details()
 
 
-class Screened(NamedTuple):
+class Question(NamedTuple):
     """A row whose features the ledger gives: a transfer's party, or an address by itself."""
 
     address: str
     transfer: Transfer | None = None
     direction: Direction = Direction.DEPOSIT
+    # For an address by itself. Empty is the first chain that it has a history on.
+    chain: str = ""
+    # What the caller says that the transfer is worth.
+    value_usd: Decimal | None = None
+
+    @classmethod
+    def of(cls, then: Screening) -> "Question":
+        """The one that an earlier decision answered. It keeps its dollars."""
+        if then.transfer is None:
+            return cls(then.address, chain=then.chain)
+        transfer = released.upgraded(then.transfer)
+        address, usd = transfer.screened_address(then.direction), then.value and then.value.usd
+        return cls(address, transfer, then.direction, value_usd=usd)
 
 
 @dataclass(slots=True)
@@ -99,13 +116,17 @@ class Call:
     model: str
     transaction_ids: list[str]
     subject_ids: list[str]
-    # It has no columns where the rows are `screened`.
+    # It has no columns where the rows are `questions`.
     features: Float32s
     details: dict[int, Details] = field(default_factory=dict)
     explain: bool = False
     # Makes it a whole graph: (paying, spending) rows, which the `parent_ids` repeat by id.
     edges: Indices | None = None
-    screened: Sequence[Screened] = ()
+    questions: Sequence[Question] = ()
+    # The same in the caller's own spelling, which is what a retry repeats.
+    as_sent: Sequence[Question] = ()
+    # Whether it would rather wait than be answered on stale exposure.
+    may_wait: bool = True
     # Identifies the payload, where there is a request id.
     digest: bytes = b""
     # By time.perf_counter: when it was read, and the start and end of each stage since.

@@ -16,12 +16,20 @@ class CaseState(StrEnum):
     OPEN = "OPEN"
     AWAITING_APPROVAL = "AWAITING_APPROVAL"
     RESOLVED = "RESOLVED"
+    # Off the queue, until the service can decide on it again.
+    WAITING = "WAITING"
 
 
 class Verdict(StrEnum):
     LICIT = "LICIT"
     ILLICIT = "ILLICIT"
     INCONCLUSIVE = "INCONCLUSIVE"
+    # The service's own, where nothing holds a case any more. It is no label.
+    CLEARED = "CLEARED"
+
+
+CONCLUSIVE = (Verdict.LICIT, Verdict.ILLICIT)
+PEOPLES_VERDICTS = (*CONCLUSIVE, Verdict.INCONCLUSIVE)
 
 
 class Priority(IntEnum):
@@ -76,6 +84,11 @@ class EventKind(StrEnum):
     REOPENING_PROPOSED = "REOPENING_PROPOSED"
     VERDICT_UPHELD = "VERDICT_UPHELD"
     LABEL_ADDED = "LABEL_ADDED"
+    CASE_QUEUED = "CASE_QUEUED"
+    BLOCK_WITHDRAWN = "BLOCK_WITHDRAWN"
+    BLOCK_RESTORED = "BLOCK_RESTORED"
+    ASSET_ADDED = "ASSET_ADDED"
+    PRICES_IMPORTED = "PRICES_IMPORTED"
 
 
 # The events by which a decision becomes part of a case.
@@ -90,11 +103,12 @@ REVISING = (
     EventKind.VERDICT_UPHELD,
     EventKind.CASE_REOPENED,
     EventKind.LABEL_ADDED,
+    EventKind.CASE_QUEUED,
 )
 
 
 @dataclass(frozen=True)
-class ReviewPolicy:
+class ReviewSettings:
     """Which decisions get a case, and what it takes to close one."""
 
     review_flags: bool = False
@@ -237,11 +251,13 @@ def severity(decision: Decision) -> tuple[int, float]:
 
 
 def outcome_of(verdict: Verdict | None) -> Outcome:
-    return Outcome.RELEASE if verdict is Verdict.LICIT else Outcome.HOLD
+    return Outcome.RELEASE if verdict in (Verdict.LICIT, Verdict.CLEARED) else Outcome.HOLD
 
 
-def outcome(decision: Decision, case: Case | None) -> Outcome:
+def outcome(decision: Decision, case: Case | None, withdrawn: bool) -> Outcome:
     """What the caller should do with the funds. `case` is the decision's own."""
+    if withdrawn:
+        return Outcome.HOLD
     if case and case.resolution and case.state is CaseState.RESOLVED:
         return outcome_of(case.resolution.verdict)
     # Being drawn for the audit sample holds nothing up.

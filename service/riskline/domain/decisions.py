@@ -12,6 +12,7 @@ from typing import NamedTuple
 from riskline.domain.arrays import Float32s
 from riskline.domain.policy import ListKind
 from riskline.domain.transfers import Direction, Transfer
+from riskline.domain.values import Value
 
 
 class Route(StrEnum):
@@ -30,6 +31,8 @@ class Cause(StrEnum):
     RULE = "RULE"
     EXPOSURE = "EXPOSURE"
     REQUESTED = "REQUESTED"
+    WAITING = "WAITING"
+    WITHDRAWN = "WITHDRAWN"
 
 
 class GraphMode(StrEnum):
@@ -123,6 +126,16 @@ class Screening(NamedTuple):
     direction: Direction
     history_length: int
     exposure: Exposure
+    # Empty in a decision from before there were chains.
+    chain: str = ""
+    value: Value | None = None
+    # The transfer's block had left the chain.
+    withdrawn: bool = False
+
+    @property
+    def is_stale(self) -> bool:
+        """Before there were chains, any backlog at all set `catching_up`."""
+        return self.exposure.catching_up and bool(self.chain)
 
 
 class Grounds(NamedTuple):
@@ -159,6 +172,11 @@ class Decision(NamedTuple):
     screening: Screening | None = None
     grounds: Grounds | None = None
     versions: Versions = Versions()
+
+    @property
+    def only_waits(self) -> bool:
+        """Nothing holds it but what the service will find out by itself."""
+        return self.score.causes == (Cause.WAITING,)
 
 
 class Stored(NamedTuple):

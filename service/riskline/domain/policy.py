@@ -23,6 +23,14 @@ class AddressList(NamedTuple):
     imported: bool
 
 
+class Entry(NamedTuple):
+    """A list's line on one key."""
+
+    # As it was given.
+    written: str
+    reason: str = ""
+
+
 class Listing(NamedTuple):
     list: str
     kind: ListKind

@@ -1,9 +1,24 @@
 """Which of several reports of one transfer stands. The answer never depends on their order."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from riskline.domain.transfers import Transfer
+
+
+class Report(NamedTuple):
+    transfer: Transfer
+    # The block that it names has left the chain.
+    withdrawn: bool = False
+
+
+def standing(reports: Collection[Report]) -> Transfer | None:
+    """None once every block that the transfer was reported in is withdrawn."""
+    live = [report.transfer for report in reports if not report.withdrawn]
+    if len(live) < len(reports) and all(transfer.block is None for transfer in live):
+        return None
+    return best(live)
 
 
 def best(reports: Iterable[Transfer]) -> Transfer:
@@ -13,12 +28,12 @@ def best(reports: Iterable[Transfer]) -> Transfer:
 
 def contradict(one: Transfer, other: Transfer) -> bool:
     """Whether two like reports of one transfer differ in amount by more than rounding explains."""
-    if _standing(one) != _standing(other):
+    if _authority(one) != _authority(other):
         return False
     return not math.isclose(one.amount, other.amount, rel_tol=1e-6)
 
 
-def _standing(report: Transfer) -> tuple[int, ...]:
+def _authority(report: Transfer) -> tuple[int, ...]:
     # Whole tokens cannot be compared with the amounts that other transfers of the token have.
     exact = not report.decimals_assumed
     return exact, report.source, -1 if report.block is None else report.block
@@ -26,7 +41,7 @@ def _standing(report: Transfer) -> tuple[int, ...]:
 
 def _rank(report: Transfer) -> tuple[object, ...]:
     return (
-        *_standing(report),
+        *_authority(report),
         report.time,
         # A source that does not know whether a transaction failed says that it did not.
         report.failed,

@@ -36,4 +36,11 @@ class Caller(NamedTuple):
         return self.name if self.key_id or not claimed else claimed
 
 
+class Author(NamedTuple):
+    """Who makes a change, and the id that makes it safe to retry."""
+
+    name: str
+    request_id: str = ""
+
+
 ANONYMOUS = Caller("anonymous", Role.ADMIN)

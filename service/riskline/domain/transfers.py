@@ -154,7 +154,8 @@ def checked(transfer: Transfer) -> Transfer:
         chain=chain,
         source=transfer.source,
         block_hash=transfer.block_hash and block_hash(transfer.block_hash),
-        decimals_assumed=transfer.decimals_assumed,
+        decimals_assumed=transfer.decimals_assumed
+        and not (known and known.decimals == USUAL_DECIMALS),
     )
     return in_smallest_unit(made, known.decimals) if known and made.decimals_assumed else made
 

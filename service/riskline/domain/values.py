@@ -5,7 +5,8 @@ from datetime import date
 from decimal import Context, Decimal
 from typing import NamedTuple
 
-from riskline.domain import assets
+from riskline.domain import assets, released
+from riskline.domain.chains import ETHEREUM
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.transfers import Transfer
 
@@ -42,6 +43,7 @@ def plain(number: Decimal | None) -> str:
 
 def written_amount(transfer: Transfer, value: Value | None = None) -> str:
     """Exact, since it may end up in a report to the police."""
+    transfer = released.upgraded(transfer)
     known = assets.shipped(transfer.chain, transfer.asset)
     symbol, units = (value[:2]) if value else (known.symbol if known else "", transfer.units)
     # Anyone can name a token USDT, so an unknown one is always shown with its contract.
@@ -49,4 +51,5 @@ def written_amount(transfer: Transfer, value: Value | None = None) -> str:
     asset = symbol or f"of unknown token {transfer.asset}{called}"
     amount = f"{transfer.amount:,} raw units" if units is None else f"{units:,f}"
     dollars = f" (${value.usd:,.2f})" if value and value.usd is not None else ""
-    return f"{amount} {asset}{dollars}"
+    chain = f" on {transfer.chain}" * (transfer.chain != ETHEREUM)
+    return f"{amount} {asset}{chain}{dollars}"

@@ -5,14 +5,18 @@ Their quirks are kept, since models learn from that table. docs/transfers.md def
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
+import msgspec
 import numpy as np
 
+from riskline.domain import assets
+from riskline.domain.chains import ETHEREUM
 from riskline.domain.totals import NAMES
 from riskline.domain.transfers import Kind, Transfer
 
-_WEI = 10**18
+# Whatever their decimals.
+_TOKEN = 10**18
 _MINUTE = 60 * 10**6
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -21,8 +25,7 @@ _PAYERS, _PAYEES, _TOKEN_PAYERS, _TOKEN_PAYEES, _OWN_PAYEES = "abcde"
 _CONTRACTS, _NAMES_SENT, _NAMES_RECEIVED = "fgh"
 
 
-@dataclass(slots=True)
-class _Amounts:
+class _Amounts(msgspec.Struct, array_like=True, gc=False):
     count: int = 0
     total: int = 0
     least: int = 0
@@ -39,14 +42,19 @@ class _Amounts:
         self.total += amount
         self.waits += wait
 
-    @property
-    def spread(self) -> list[float]:
-        mean = self.total / (self.count or 1)
-        return [round(value / _WEI, 6) for value in (self.least, self.most, mean)]
+    def spread(self, unit: int) -> tuple[float, float, float]:
+        """The least, the most and the mean."""
+        if not self.count:
+            return 0, 0, 0
+        mean = self.total / self.count
+        return round(self.least / unit, 6), round(self.most / unit, 6), round(mean / unit, 6)
 
     @property
     def mean_wait(self) -> float:
         return round(self.waits / self.count / _MINUTE, 2) if self.count > 1 else 0
+
+
+_decode = msgspec.json.Decoder(tuple[int, int | None, int, dict[str, int], list[_Amounts]]).decode
 
 
 @dataclass(slots=True)
@@ -54,6 +62,7 @@ class Totals:
     """Takes an address's transfers on one chain, in their order."""
 
     address: str
+    chain: str = ETHEREUM
     # How many transfers the totals rest on. Internal ones count toward none.
     length: int = 0
     first_time: int | None = None
@@ -110,43 +119,58 @@ class Totals:
         sent, received, created, tokens_sent, tokens_received, own = self.amounts
         lifetime = 0 if self.first_time is None else self.last_time - self.first_time
 
-        def distinct(*letters: str) -> list[int]:
-            return [self.distinct.get(letter, 0) for letter in letters]
-
+        coin, distinct = 10 ** assets.coin(self.chain).decimals, self.distinct.get
         values = [
-            *(sent.mean_wait, received.mean_wait, round(lifetime / _MINUTE, 2)),
-            *(sent.count, received.count, created.count, *distinct(_PAYERS, _PAYEES)),
-            *(*received.spread, *sent.spread, *created.spread),
+            sent.mean_wait,
+            received.mean_wait,
+            round(lifetime / _MINUTE, 2),
+            sent.count,
+            received.count,
+            created.count,
+            distinct(_PAYERS, 0),
+            distinct(_PAYEES, 0),
+            *received.spread(coin),
+            *sent.spread(coin),
+            *created.spread(coin),
             sent.count + received.count + created.count,
-            *(sent.total / _WEI, received.total / _WEI, created.total / _WEI),
-            (received.total - sent.total - created.total) / _WEI,
+            sent.total / coin,
+            received.total / coin,
+            created.total / coin,
+            (received.total - sent.total - created.total) / coin,
             tokens_sent.count + tokens_received.count + own.count,
-            *(tokens_received.total / _WEI, tokens_sent.total / _WEI, own.total / _WEI),
-            *distinct(_TOKEN_PAYEES, _TOKEN_PAYERS, _OWN_PAYEES, _CONTRACTS),
-            *(*tokens_received.spread, *tokens_sent.spread),
-            *distinct(_NAMES_SENT, _NAMES_RECEIVED),
+            tokens_received.total / _TOKEN,
+            tokens_sent.total / _TOKEN,
+            own.total / _TOKEN,
+            distinct(_TOKEN_PAYEES, 0),
+            distinct(_TOKEN_PAYERS, 0),
+            distinct(_OWN_PAYEES, 0),
+            distinct(_CONTRACTS, 0),
+            *tokens_received.spread(_TOKEN),
+            *tokens_sent.spread(_TOKEN),
+            distinct(_NAMES_SENT, 0),
+            distinct(_NAMES_RECEIVED, 0),
         ]
-        return [max(-_LARGEST, min(value, _LARGEST)) for value in values]
+        if max(values) > _LARGEST:
+            return [max(-_LARGEST, min(value, _LARGEST)) for value in values]
+        return values
 
     def by_name(self) -> dict[str, float]:
         return dict(zip(NAMES, self.values(), strict=True))
 
-    def saved(self) -> list[Any]:
-        """JSON values. `seen` is left out, since it grows with the history."""
-        amounts = [[a.count, a.total, a.least, a.most, a.waits] for a in self.amounts]
-        return [self.length, self.first_time, self.last_time, self.distinct, amounts]
+    def saved(self) -> str:
+        """`seen` is left out, since it grows with the history."""
+        kept = self.length, self.first_time, self.last_time, self.distinct, self.amounts
+        return msgspec.json.encode(kept).decode()
 
     @classmethod
-    def restored(cls, address: str, saved: list[Any]) -> Self:
-        length, first_time, last_time, distinct, amounts = saved
-        return cls(
-            address, length, first_time, last_time, distinct, [_Amounts(*a) for a in amounts]
-        )
+    def restored(cls, address: str, chain: str, saved: str | None) -> Self:
+        return cls(address, chain, *_decode(saved)) if saved else cls(address, chain)
 
     @classmethod
     def of(cls, address: str, history: Iterable[Transfer]) -> Self:
         """`history` holds each of the address's transfers once, in any order."""
-        totals = cls(address)
-        for transfer in sorted(history, key=lambda transfer: transfer.order):
+        ordered = sorted(history, key=lambda transfer: transfer.order)
+        totals = cls(address, ordered[0].chain if ordered else ETHEREUM)
+        for transfer in ordered:
             totals.add(transfer)
         return totals

@@ -12,7 +12,7 @@ from riskline.graphs.cones import Cone
 from riskline.models.model import Model, Rows
 from riskline.models.opener import Opener
 from riskline.routing import model_rules
-from riskline.routing.router import Policies
+from riskline.routing.router import Router
 from riskline.routing.stored import routed_again
 from riskline.store import bundles
 from riskline.store.backends.database import Connection, Database
@@ -21,7 +21,7 @@ from riskline.store.log import decisions
 
 class Replayer:
     def __init__(self, database: Database, opener: Opener) -> None:
-        self._database, self._opener, self._policies = database, opener, Policies()
+        self._database, self._opener, self._router = database, opener, Router()
         self._model = functools.lru_cache(maxsize=4)(self._open)
 
     def replay(self, decision_id: str, *, explain: bool = False) -> tuple[Decision, Decision]:
@@ -43,7 +43,7 @@ class Replayer:
         grounds = then.grounds and then.grounds._replace(model_code=code)
         scored = stored._replace(decision=then._replace(score=score, grounds=grounds))
         with self._database.read() as connection:
-            policy = self._policies.at(connection, then.versions.policy)
+            policy = self._router.policy_at(connection, then.versions.policy)
             [now] = routed_again(connection, policy, [scored])
         return then, now
 

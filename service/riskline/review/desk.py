@@ -11,11 +11,12 @@ from riskline.domain.cases import (
     Command,
     Event,
     Outcome,
-    ReviewPolicy,
+    ReviewSettings,
     outcome,
 )
 from riskline.domain.decisions import Decision
 from riskline.domain.errors import ConflictError, InvalidInputError, NotFoundError, quoted
+from riskline.ledger import ledger
 from riskline.review import rules
 from riskline.store.backends.database import Connection, Database
 from riskline.store.cases import counts, intake, queue
@@ -25,11 +26,11 @@ _CHANGES_NAMED = 5
 
 
 class ReviewDesk:
-    def __init__(self, database: Database, policy: ReviewPolicy) -> None:
+    def __init__(self, database: Database, settings: ReviewSettings) -> None:
         self.database = database
-        self.policy = policy
+        self.settings = settings
 
-    def queue(self, wanted: CaseFilter, after: queue.Position | None, limit: int) -> list[Case]:
+    def queue(self, wanted: CaseFilter, after: queue.Bookmark | None, limit: int) -> list[Case]:
         _check_filter(wanted)
         with self.database.read() as connection:
             return queue.in_queue_order(connection, wanted, ids.now(), after, limit)
@@ -46,7 +47,12 @@ class ReviewDesk:
     def outcome(self, decision: Decision) -> tuple[Outcome, Case | None]:
         """With the decision's case."""
         case = self.case(decision.case_id) if decision.case_id else None
-        return outcome(decision, case), case
+        return outcome(decision, case, self.is_withdrawn(decision)), case
+
+    def is_withdrawn(self, decision: Decision) -> bool:
+        """Whether its transfer has left the chain."""
+        with self.database.read() as connection:
+            return bool(ledger.withdrawn_among(connection, [decision]))
 
     def open(self, decision_id: str, actor: str, note: str) -> Case:
         """Returns the decision's case, which is new unless it had one."""
@@ -54,7 +60,7 @@ class ReviewDesk:
         _check(Command("", actor, note=note))
 
         def write(connection: Connection) -> Case:
-            intake.open_late(connection, {decision_id: note}, actor, self.policy, {})
+            intake.open_late(connection, {decision_id: note}, actor, self.settings, {})
             if found := decisions.load(connection, [decision_id]).get(decision_id):
                 return queue.get(connection, found.decision.case_id or "")
             raise NotFoundError(f"no decision has the id {quoted(decision_id)}")
@@ -124,7 +130,7 @@ class ReviewDesk:
             missed = min(max(case.revision - command.revision, 0), _CHANGES_NAMED)
             raise rules.moved_on(case, queue.revisions(connection, case.id, missed))
         now = ids.now()
-        changed, kind = rule(case, command, self.policy, now)
+        changed, kind = rule(case, command, self.settings, now)
         if case.state is CaseState.RESOLVED and rule is rules.reopen:
             _refuse_second_open_case(connection, case)
         changed = changed._replace(revision=case.revision + (kind in REVISING))

@@ -12,10 +12,11 @@ from riskline.domain.cases import Case, Event, LateLabel
 from riskline.domain.decisions import Decision, Inputs, Screening
 from riskline.domain.errors import ConflictError
 from riskline.domain.transfers import Transfer
+from riskline.domain.values import Value, written_amount
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Connection, Database
 from riskline.store.cases import labels, queue
-from riskline.store.log import chain, checkpoints, decisions, events, proof
+from riskline.store.log import checkpoints, decisions, events, proof, seal
 
 FORMAT_VERSION = 1
 DECISIONS_SHOWN = 100
@@ -80,7 +81,7 @@ def document(connection: Connection, case: Case) -> dict[str, Any]:
 
 
 def heading(connection: Connection) -> dict[str, Any]:
-    end = checkpoints.as_json(chain.head(connection))
+    end = checkpoints.as_json(seal.head(connection))
     return _fields({"format_version": FORMAT_VERSION, "export_time": ids.now(), "checkpoint": end})
 
 
@@ -114,7 +115,7 @@ def decision_documents(
             cited.update(decision.lineage.cited_decision_ids if decision.lineage else ())
             label = late.get(decision.id)
             known = {"case_id": decision.case_id, "late_label": label and _fields(label._asdict())}
-            yield _decision(decision, inputs) | known | _place(links.get(decision.id))
+            yield _decision(decision, inputs) | known | _link(links.get(decision.id))
 
 
 def as_json(value: Any) -> Iterator[bytes]:
@@ -137,10 +138,10 @@ def as_json(value: Any) -> Iterator[bytes]:
 def history(connection: Connection, case_id: str) -> Iterator[dict[str, Any]]:
     for page in events.pages(connection, case_id):
         links = proof.of_events(connection, [event.id for event in page])
-        yield from (_fields(event._asdict()) | _place(links.get(event.id)) for event in page)
+        yield from (_fields(event._asdict()) | _link(links.get(event.id)) for event in page)
 
 
-def _place(link: chain.Checkpoint | None) -> dict[str, Any]:
+def _link(link: seal.Checkpoint | None) -> dict[str, Any]:
     """Null for a row from before the chain that is not sealed yet."""
     return {"chain": link and checkpoints.as_json(link)}
 
@@ -169,14 +170,19 @@ def _decision(decision: Decision, inputs: Inputs) -> dict[str, Any]:
 def screening_document(known: Screening) -> dict[str, Any]:
     path = list(map(transfer_document, known.exposure.path))
     return known._asdict() | {
-        "transfer": known.transfer and transfer_document(known.transfer),
+        "transfer": known.transfer and transfer_document(known.transfer, known.value),
+        "value": known.value and known.value._asdict(),
         "exposure": known.exposure._asdict() | {"path": path},
     }
 
 
-def transfer_document(transfer: Transfer) -> dict[str, Any]:
-    # As text, since most readers of JSON would round it.
-    return _fields(transfer._asdict()) | {"amount": str(transfer.amount)}
+def transfer_document(transfer: Transfer, value: Value | None = None) -> dict[str, Any]:
+    return _fields(transfer._asdict()) | {
+        # As text, since most readers of JSON would round it.
+        "amount": str(transfer.amount),
+        "written_amount": written_amount(transfer, value),
+        "source": transfer.source.name,
+    }
 
 
 def _fields(record: Any) -> dict[str, Any]:

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskline.domain import ids, limits
-from riskline.domain.addresses import folded
+from riskline.domain import addresses, ids, limits
 from riskline.domain.batches import route_and_causes
-from riskline.domain.cases import Case, CaseState, Event, EventKind, LateLabel, Verdict
+from riskline.domain.cases import CONCLUSIVE, Case, CaseState, Event, EventKind, LateLabel, Verdict
 from riskline.domain.decisions import Decision, Inputs, Route
 from riskline.domain.errors import InvalidInputError
 from riskline.models.model import Model, Rows
@@ -84,12 +83,12 @@ def import_late(database: Database, notices: Sequence[Notice], actor: str) -> Im
     for row, (key, verdict, note) in enumerate(notices):
         limits.check_text(f"labels[{row}].id", key, required=True)
         limits.check_text(f"labels[{row}].note", note, limits.NOTE_BYTES)
-        if verdict not in (Verdict.LICIT, Verdict.ILLICIT):
+        if verdict not in CONCLUSIVE:
             raise InvalidInputError(f"labels[{row}].verdict must be licit or illicit")
     with database.read() as connection:
-        named, shared = _named(connection, {folded(notice.id.strip()) for notice in notices})
-    ambiguous = [notice.id for notice in notices if folded(notice.id.strip()) in shared]
-    notices = [notice for notice in notices if folded(notice.id.strip()) not in shared]
+        named, shared = _named(connection, {addresses.key(notice.id.strip()) for notice in notices})
+    ambiguous = [notice.id for notice in notices if addresses.key(notice.id.strip()) in shared]
+    notices = [notice for notice in notices if addresses.key(notice.id.strip()) not in shared]
 
     def write(connection: Connection) -> Imported:
         bulk.hold(connection, bulk.Lock.PRUNING, shared=True)
@@ -98,7 +97,9 @@ def import_late(database: Database, notices: Sequence[Notice], actor: str) -> Im
         verdicts = _final_verdicts(connection, (s.decision for s in stored.values()))
         added, unchanged, unknown, conflicts = [], 0, [], []
         for key, verdict, note in notices:
-            own = [stored[k].decision for k in named.get(folded(key.strip()), ()) if k in stored]
+            own = [
+                stored[k].decision for k in named.get(addresses.key(key.strip()), ()) if k in stored
+            ]
             if not own:
                 unknown.append(key)
             for d in own:
@@ -158,10 +159,11 @@ def _named(connection: Connection, keys: set[str]) -> tuple[dict[str, list[str]]
     by_id = decisions.load(connection, (key.lower() for key in keys))
     named = {key: [key.lower()] for key in keys if key.lower() in by_id}
     seen, subjects = set(), defaultdict[str, set[str]](set)
-    for d, _, _ in decisions.with_terms(connection, sorted(keys - named.keys())):
-        transfer, own = d.screening and d.screening.transfer, folded(d.transaction_id)
-        for key in keys & {own, transfer.hash if transfer else own}:
-            subjects[key].add(folded(d.subject_id))
+    spelled = [text for key in sorted(keys - named.keys()) for text in addresses.spellings(key)]
+    for d, _, _ in decisions.with_terms(connection, spelled):
+        transfer, own = d.screening and d.screening.transfer, addresses.key(d.transaction_id)
+        for key in keys & {own, addresses.key(transfer.hash) if transfer else own}:
+            subjects[key].add(addresses.key(d.subject_id))
             if (key, d.provenance.model, own) not in seen:
                 seen.add((key, d.provenance.model, own))
                 named.setdefault(key, []).append(d.id)
@@ -174,5 +176,5 @@ def _final_verdicts(connection: Connection, of: Iterable[Decision]) -> dict[str 
         for part in bulk.in_parts(list({d.case_id for d in of if d.case_id}))
         for case in queue.among(connection, part)
         if case.resolution and case.state is CaseState.RESOLVED
-        if case.resolution.verdict is not Verdict.INCONCLUSIVE
+        if case.resolution.verdict in CONCLUSIVE
     }

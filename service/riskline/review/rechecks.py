@@ -1,70 +1,94 @@
-"""Makes a listing work backward: follows exposure, then reopens what should not have cleared."""
+"""Makes a listing work backward: it reopens what should not have cleared."""
 
+from collections.abc import Iterator
+from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 from riskline.domain import ids
-from riskline.domain.batches import ROUTE_CODE, Screened
-from riskline.domain.cases import CaseState, Command, Event, ReviewPolicy
-from riskline.domain.decisions import Decision, Route, Stored
-from riskline.ledger import exposure, screening
+from riskline.domain.batches import ROUTE_CODE
+from riskline.domain.cases import Case, CaseState, Command, Event, ReviewSettings, Verdict
+from riskline.domain.decisions import Cause, Decision, Route
+from riskline.ledger.ledger import Ledger
 from riskline.review import rules
-from riskline.routing.router import Policies
-from riskline.routing.stored import routed_again
-from riskline.store.backends.database import Connection, Database
+from riskline.review.again import Redecider
+from riskline.store.backends import bulk
+from riskline.store.backends.database import Connection
 from riskline.store.cases import intake, queue
-from riskline.store.ledger import policies, taints, transfers
-from riskline.store.log import decisions, events
+from riskline.store.ledger import rechecks, state
+from riskline.store.log import decisions, events, terms
 from riskline.telemetry.metrics import Metrics
 
 # One listing must not bury the queue. Further ones wait until some of these are resolved.
 MOST_OPEN_CASES = 1_000
-_TRANSFERS_PER_STEP = 2_000
-_TERMS_PER_STEP = 1_000
-_DECISIONS_PER_STEP = 500
+_TERMS_PER_STEP = 250
+_DECISIONS_PER_STEP = 250
+
+
+class _Findings(NamedTuple):
+    terms: list[str]
+    # The last decision that was read, if there may be more.
+    last_id: str | None
+    # Each as it would be decided now, with why that is worse.
+    worse: list[tuple[Decision, str]]
 
 
 class Rechecks:
-    def __init__(self, database: Database, review: ReviewPolicy, metrics: Metrics) -> None:
-        self._database, self._review, self._metrics = database, review, metrics
-        self._policies = Policies()
+    def __init__(self, ledger: Ledger, review: ReviewSettings, metrics: Metrics) -> None:
+        self._database, self._review, self._metrics = ledger.database, review, metrics
+        self._redecider = Redecider(ledger)
 
     def step(self) -> bool:
-        """One short transaction, on any replica. Returns whether there was anything to do."""
+        """On any replica, and outside the ledger's lock. Returns whether it did anything."""
         with self._database.read() as connection:
-            if not taints.has_work(connection) and not (
-                taints.next_rechecks(connection, 1)[0] and _room(connection)
-            ):
+            if not (rechecks.exist(connection) and _room(connection)):
                 return False
-        self._metrics.recheck_cases.inc(self._database.write(self._step))
+        version = self._database.write(rechecks.start_turn, synced=False)
+        with self._database.read() as connection:
+            if (findings := self._find(connection, version)) is None:
+                return False
+        write = partial(self._act, findings, version)
+        self._metrics.recheck_cases.inc(self._database.write(write, synced=bool(findings.worse)))
         return True
 
-    def _step(self, connection: Connection) -> int:
-        screening.hold(connection)
-        if taints.has_work(connection):
-            exposure.catch_up(connection, _TRANSFERS_PER_STEP)
-            return 0
-        terms, last_id = taints.next_rechecks(connection, _TERMS_PER_STEP)
-        if not (size := min(_DECISIONS_PER_STEP, _room(connection))):
-            return 0
-        found = list(islice(decisions.with_terms(connection, terms, last_id), size))
-        taints.rechecked(connection, terms, found[-1].decision.id if len(found) == size else None)
-        policy = self._policies.at(connection, policies.versions(connection).policy)
+    def _find(self, connection: Connection, version: int) -> _Findings | None:
+        """None while exposure is catching up."""
+        size = min(_DECISIONS_PER_STEP, _room(connection))
+        turn = rechecks.next_turn(connection, version, _TERMS_PER_STEP)
+        if state.read(connection).backlog_time is not None or not (size and turn.terms):
+            return None
+        spelled = [text for term in turn.terms for text in terms.spellings(term)]
+        found = list(islice(decisions.with_terms(connection, spelled, turn.before_id), size))
         # What was flagged is stopped already.
-        then = {
-            stored.decision.id: stored
+        then = [
+            stored
             for stored in decisions.with_late_cases(connection, found)
             if stored.decision.score.route is not Route.FLAG
-        }
-        current = _with_exposure_now(connection, list(then.values()))
-        notes, requests, happened = {}, {}, []
-        for now in routed_again(connection, policy, current, lists_now=True):
-            before = then[now.id].decision.score.route
-            if ROUTE_CODE[now.score.route] <= ROUTE_CODE[before]:
-                continue
-            if now.case_id:
-                happened += self._escalate(connection, now, _why(before, now))
-            else:
-                notes[now.id], requests[now.id] = _why(before, now), _request(now)
+        ]
+        worse = [
+            (now, _why(before.score.route, now))
+            for (before, _, _), now in zip(
+                then, self._redecider.today(connection, then), strict=True
+            )
+            if ROUTE_CODE[now.score.route] > ROUTE_CODE[before.score.route]
+        ]
+        return _Findings(turn.terms, found[-1].decision.id if len(found) == size else None, worse)
+
+    def _act(self, findings: _Findings, version: int, connection: Connection) -> int:
+        """Returns how many cases it opened."""
+        bulk.hold(connection, bulk.Lock.RECHECKS)
+        notes = {now.id: why for now, why in findings.worse if not now.case_id}
+        # Another replica has taken the room.
+        if notes and len(notes) > _room(connection):
+            return 0
+        rechecks.end_turn(connection, findings.terms, version, findings.last_id)
+        happened = [
+            told
+            for now, why in findings.worse
+            if now.case_id
+            for told in self._escalate(connection, now, why)
+        ]
+        requests = {now.id: _request(now) for now, _ in findings.worse}
         opened = intake.open_late(connection, notes, "", self._review, requests) if notes else []
         for event, request in happened:
             events.append(connection, event, request)
@@ -72,22 +96,27 @@ class Rechecks:
 
     def _escalate(
         self, connection: Connection, decision: Decision, note: str
-    ) -> list[tuple[Event, events.Request | None]]:
-        """Once, so that nobody settles its unresolved case without seeing what has changed."""
+    ) -> Iterator[tuple[Event, events.Request | None]]:
+        """Once, so that nobody settles its case without seeing what has changed."""
         case = queue.get(connection, decision.case_id or "", lock=True)
         request = _request(decision)
-        if case.state is CaseState.RESOLVED or events.made_by(connection, request):
-            return []
-        happened: list[tuple[Event, events.Request | None]] = []
-        withdraw = [rules.reopen] * (case.state is CaseState.AWAITING_APPROVAL)
-        for rule in (*withdraw, rules.escalate):
+        if not _may_escalate(connection, case) or events.made_by(connection, request):
+            return
+        reopen = [rules.reopen] * (case.state is not CaseState.OPEN)
+        for rule in (*reopen, rules.escalate):
             free = case._replace(lease=None, revision=case.revision + 1)
             case, kind = rule(free, Command(case.id, ""), self._review, now := ids.now())
-            happened.append(
-                (case.event(kind, now, "", note), request if rule is rules.escalate else None)
-            )
+            yield case.event(kind, now, "", note), request if rule is rules.escalate else None
         queue.save(connection, case)
-        return happened
+
+
+def _may_escalate(connection: Connection, case: Case) -> bool:
+    """A person's final verdict stands, and a waiting case is decided again anyway."""
+    if case.state is not CaseState.RESOLVED:
+        return case.state is not CaseState.WAITING
+    own = case.decision
+    cleared = case.resolution is not None and case.resolution.verdict is Verdict.CLEARED
+    return cleared and not queue.unresolved_id(connection, own.provenance.model, own.transaction_id)
 
 
 def _request(decision: Decision) -> events.Request:
@@ -99,28 +128,14 @@ def _room(connection: Connection) -> int:
     return max(MOST_OPEN_CASES - intake.unresolved_rechecks(connection), 0)
 
 
-def _with_exposure_now(connection: Connection, stored: list[Stored]) -> list[Stored]:
-    then = {s.decision.id: s.decision.screening for s in stored if s.decision.screening}
-    rows = [Screened(*own[:3]) for own in then.values()]
-    # Recording them again changes nothing, and finds where the ledger has them now.
-    recorded = transfers.record(connection, [row.transfer for row in rows if row.transfer])
-    known = dict(zip(then, screening.look_up(connection, rows, recorded), strict=True))
-
-    def now(decision: Decision) -> Decision:
-        if decision.screening is None:
-            return decision
-        share = known[decision.id].screening.exposure
-        return decision._replace(screening=decision.screening._replace(exposure=share))
-
-    return [one._replace(decision=now(one.decision)) for one in stored]
-
-
 def _why(before: Route, decision: Decision) -> str:
     grounds, screened = decision.grounds, decision.screening
     if grounds and grounds.rule:
         cause = f"rule {grounds.rule} matches"
-    elif grounds and grounds.list_name:
+    elif Cause.DENIED in decision.score.causes and grounds:
         cause = f"a party is on the list {grounds.list_name}"
+    elif Cause.WITHDRAWN in decision.score.causes:
+        cause = "its block has left the chain"
     elif screened and screened.exposure.share:
         cause = f"its exposure is {screened.exposure.share:.1%}"
     else:

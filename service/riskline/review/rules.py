@@ -14,7 +14,8 @@ from riskline.domain.cases import (
     Lease,
     Priority,
     Resolution,
-    ReviewPolicy,
+    ReviewSettings,
+    Verdict,
 )
 from riskline.domain.errors import ConflictError, InvalidInputError, quoted
 
@@ -22,59 +23,71 @@ USUAL_LEASE_SECONDS = 15 * 60
 _LONGEST_LEASE_SECONDS = 24 * 3600
 
 Change = tuple[Case, EventKind]
-Action = Callable[[Case, Command, ReviewPolicy, int], Change]
+Action = Callable[[Case, Command, ReviewSettings, int], Change]
 
 
-def claim(case: Case, command: Command, _: ReviewPolicy, now: int) -> Change:
+def claim(case: Case, command: Command, _: ReviewSettings, now: int) -> Change:
     _require_open(case)
     _refuse_if_held_by_another(case, command, now)
     lease = Lease(str(uuid.uuid4()), command.actor, now + lease_length(command))
     return case._replace(lease=lease), EventKind.CASE_CLAIMED
 
 
-def renew(case: Case, command: Command, _: ReviewPolicy, now: int) -> Change:
+def renew(case: Case, command: Command, _: ReviewSettings, now: int) -> Change:
     lease = _require_lease(case, command, now)._replace(expire_time=now + lease_length(command))
     return case._replace(lease=lease), EventKind.LEASE_RENEWED
 
 
-def release(case: Case, command: Command, _: ReviewPolicy, now: int) -> Change:
+def release(case: Case, command: Command, _: ReviewSettings, now: int) -> Change:
     _require_lease(case, command, now)
     return case._replace(lease=None), EventKind.LEASE_RELEASED
 
 
-def free(case: Case, command: Command, _: ReviewPolicy, now: int) -> Change:
+def free(case: Case, command: Command, _: ReviewSettings, now: int) -> Change:
     """Ends anyone's lease. Fronts offer it to admins only."""
     if not case.lease_at(now):
         raise ConflictError(f"nobody holds case {case.id}")
     return case._replace(lease=None), EventKind.LEASE_RELEASED
 
 
-def comment(case: Case, command: Command, _: ReviewPolicy, now: int) -> Change:
+def comment(case: Case, command: Command, _: ReviewSettings, now: int) -> Change:
     if not command.note.strip():
         raise InvalidInputError("note is empty; a comment needs one")
     return case, EventKind.COMMENTED
 
 
-def escalate(case: Case, command: Command, policy: ReviewPolicy, now: int) -> Change:
+def escalate(case: Case, command: Command, settings: ReviewSettings, now: int) -> Change:
     _require_free_or_own(case, command, now)
-    due_time = min(case.due_time, policy.due_time(now, Priority.ESCALATED))
+    due_time = min(case.due_time, settings.due_time(now, Priority.ESCALATED))
     escalated = case._replace(priority=Priority.ESCALATED, due_time=due_time, lease=None)
     return escalated, EventKind.CASE_ESCALATED
 
 
-def resolve(case: Case, command: Command, policy: ReviewPolicy, now: int) -> Change:
+def resolve(case: Case, command: Command, settings: ReviewSettings, now: int) -> Change:
     if command.verdict is None:
         raise InvalidInputError("verdict is unspecified; give licit, illicit or inconclusive")
+    if command.verdict is Verdict.CLEARED:
+        raise InvalidInputError("only the service clears; give licit, illicit or inconclusive")
     _require_free_or_own(case, command, now)
     case = case._replace(lease=None)
     resolution = Resolution(command.verdict, command.actor, command.note)
-    if policy.four_eyes:
+    if settings.four_eyes:
         proposed = case._replace(state=CaseState.AWAITING_APPROVAL, resolution=resolution)
         return proposed, EventKind.VERDICT_PROPOSED
     return _close(case, resolution, now)
 
 
-def approve(case: Case, command: Command, _: ReviewPolicy, now: int) -> Change:
+def clear(case: Case, command: Command, _: ReviewSettings, now: int) -> Change:
+    """The service's own, and no front offers it."""
+    return _close(case, Resolution(Verdict.CLEARED, "", command.note), now)
+
+
+def enqueue(case: Case, command: Command, _: ReviewSettings, now: int) -> Change:
+    """Hands a waiting case to the analysts."""
+    return case._replace(state=CaseState.OPEN), EventKind.CASE_QUEUED
+
+
+def approve(case: Case, command: Command, _: ReviewSettings, now: int) -> Change:
     if case.state is not CaseState.AWAITING_APPROVAL or case.resolution is None:
         raise ConflictError(f"case {case.id} awaits no approval: {_standing(case)}")
     if case.resolution.reviewer == command.actor:
@@ -84,23 +97,24 @@ def approve(case: Case, command: Command, _: ReviewPolicy, now: int) -> Change:
     return _close(case, case.resolution._replace(approver=command.actor), now)
 
 
-def reopen(case: Case, command: Command, policy: ReviewPolicy, now: int) -> Change:
+def reopen(case: Case, command: Command, settings: ReviewSettings, now: int) -> Change:
     """Under four-eyes a final verdict stands until two people have asked for this."""
     if case.state is CaseState.OPEN:
         raise ConflictError(f"case {case.id} is already open")
     if case.state is CaseState.RESOLVED:
-        if policy.four_eyes and not case.reopener:
+        guarded = settings.four_eyes and bool(case.resolution and case.resolution.reviewer)
+        if guarded and not case.reopener:
             if not command.note.strip():
                 raise InvalidInputError("note is empty; say why this verdict should be reopened")
             return case._replace(reopener=command.actor), EventKind.REOPENING_PROPOSED
-        if policy.four_eyes and case.reopener == command.actor:
+        if guarded and case.reopener == command.actor:
             raise ConflictError(f"you asked to reopen case {case.id}; another person must agree")
-        case = case._replace(due_time=policy.due_time(now, case.priority))
+        case = case._replace(due_time=settings.due_time(now, case.priority))
     reopened = case._replace(state=CaseState.OPEN, resolution=None, reopener="")
     return reopened, EventKind.CASE_REOPENED
 
 
-def uphold(case: Case, command: Command, _: ReviewPolicy, now: int) -> Change:
+def uphold(case: Case, command: Command, _: ReviewSettings, now: int) -> Change:
     if not case.reopener:
         raise ConflictError(f"nobody has asked to reopen case {case.id}")
     return case._replace(reopener=""), EventKind.VERDICT_UPHELD
@@ -168,8 +182,12 @@ def _require_lease(case: Case, command: Command, now: int) -> Lease:
 
 
 def _standing(case: Case) -> str:
+    if case.state is CaseState.WAITING:
+        return "it waits to be decided again; reopen it to take it now"
     if case.resolution is None:
         return "it has no verdict"
+    if case.resolution.verdict is Verdict.CLEARED:
+        return "the service cleared it"
     verb = "resolved it as" if case.state is CaseState.RESOLVED else "proposed"
     return f"{quoted(case.resolution.reviewer)} {verb} {case.resolution.verdict.lower()}"
 

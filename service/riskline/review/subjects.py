@@ -1,24 +1,25 @@
 """Everything about one customer or address, and finding things by any of their ids."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
-from riskline.domain import limits, totals
+from riskline.domain import addresses, limits, totals
 from riskline.domain.addresses import folded
-from riskline.domain.batches import Screened
+from riskline.domain.batches import Question
 from riskline.domain.cases import Case, LateLabel
+from riskline.domain.chains import ETHEREUM
 from riskline.domain.decisions import Decision, Screening
 from riskline.domain.errors import NotFoundError, quoted
 from riskline.domain.policy import Listing, ListKind
 from riskline.domain.transfers import Transfer
-from riskline.ledger import screening
+from riskline.ledger import ledger
 from riskline.review import evidence
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Connection, Database
 from riskline.store.cases import labels, queue
-from riskline.store.ledger import policies, transfers
+from riskline.store.ledger import accounts, pages, policies, summaries, transfers
 from riskline.store.log import decisions
 
 # These bound what a page reads. An export has no bound.
@@ -51,6 +52,8 @@ class Found(NamedTuple):
     late_labels: dict[str, LateLabel]
     # Where the next page starts; empty on the last.
     before_id: str
+    # The ids of those whose transfers have left the chain.
+    withdrawn: Collection[str] = ()
 
 
 class Subject(NamedTuple):
@@ -82,7 +85,8 @@ def named_by(database: Database, text: str, found: Iterable[Decision]) -> list[s
     """The subjects and addresses that a search spells."""
     own = {d.subject_id for d in found if d.subject_id.casefold() == text.casefold()}
     with database.read() as connection:
-        return sorted({*map(folded, own), *_addresses(connection, folded(text), ())})
+        spelled = (question.address for question in _addresses(connection, folded(text), ()))
+        return sorted({*map(folded, own), *spelled})
 
 
 def look_up(database: Database, subject_id: str, before_id: str = "") -> Subject:
@@ -94,10 +98,10 @@ def look_up(database: Database, subject_id: str, before_id: str = "") -> Subject
             raise _unknown(subject_id)
         every.sort(key=_concern, reverse=True)
         known, others = every[:_ADDRESSES_SHOWN], every[_ADDRESSES_SHOWN:]
-        addresses = [address.known.address for address in known]
-        moved = {t for key in addresses for t in transfers.latest(connection, key, TRANSFERS_SHOWN)}
-        latest = sorted(moved, key=lambda transfer: transfer.place, reverse=True)[:TRANSFERS_SHOWN]
-        return Subject(found, known, others, latest, _counterparties(connection, addresses, latest))
+        own = [accounts.named(one.known.address, one.known.chain) for one in known]
+        latest = transfers.latest(connection, own, TRANSFERS_SHOWN)
+        counterparties = _counterparties(connection, [one.known.address for one in known], latest)
+        return Subject(found, known, others, latest, counterparties)
 
 
 def other_verdicts(database: Database, own: Iterable[Decision]) -> list[Case]:
@@ -116,7 +120,7 @@ def address_today(database: Database, decision: Decision) -> Address | None:
     if decision.screening is None:
         return None
     with database.read() as connection:
-        return _today(connection, [decision.screening.address])[0]
+        return _today(connection, [_question(decision.screening)])[0]
 
 
 def export(
@@ -130,16 +134,16 @@ def export(
 def document(connection: Connection, subject_id: str) -> dict[str, Any]:
     """Its lists are iterators, which read as they are written. Only ids are held."""
     subject_id, own_ids = _checked(subject_id), list[str]()
-    case_ids, scored = set[str](), dict[str, Decision]()
+    case_ids, scored = set[str](), dict[Question, Decision]()
     every = decisions.search(connection, decisions.DecisionFilter(subject_id=subject_id))
     while part := list(islice(every, DECISIONS_AT_ONCE)):
         for decision, _, _ in decisions.with_late_cases(connection, part):
             own_ids.append(decision.id)
             case_ids.update(filter(None, [decision.case_id]))
             if decision.screening:
-                scored[decision.screening.address] = decision
-    addresses = _addresses(connection, subject_id, scored.values())
-    if not (own_ids or addresses):
+                scored[_question(decision.screening)] = decision
+    questions = _addresses(connection, subject_id, scored.values())
+    if not (own_ids or questions):
         raise _unknown(subject_id)
 
     def cases() -> Iterator[dict[str, Any]]:
@@ -149,22 +153,25 @@ def document(connection: Connection, subject_id: str) -> dict[str, Any]:
                     "history": evidence.history(connection, case.id)
                 }
 
-    def ledger() -> Iterator[dict[str, Any]]:
-        for address in addresses:
-            [(known, values, listings)] = _today(connection, [address])
+    def histories() -> Iterator[dict[str, Any]]:
+        for question in questions:
+            [(known, values, listings)] = _today(connection, [question])
+            account = accounts.named(known.address, known.chain)
+            history = pages.whole(connection, summaries.HISTORIES, account, limits.PAGE_SIZE)
             yield {
-                "address": address,
+                "address": known.address,
+                "chain": known.chain,
                 "listings": [listing._asdict() for listing in listings],
                 "exposure": evidence.screening_document(known)["exposure"],
                 "totals": values,
-                "transfers": map(evidence.transfer_document, _history(connection, address)),
+                "transfers": map(evidence.transfer_document, history),
             }
 
     return evidence.heading(connection) | {
         "subject_id": subject_id,
         "cases": cases(),
         "decisions": evidence.decision_documents(connection, own_ids, set()),
-        "addresses": ledger(),
+        "addresses": histories(),
     }
 
 
@@ -181,7 +188,8 @@ def _unknown(subject_id: str) -> NotFoundError:
 
 def _with_term(connection: Connection, text: str, before_id: str) -> Found:
     """Without the cases."""
-    every = decisions.with_terms(connection, [text], limits.check_text("before", before_id) or None)
+    before = limits.check_text("before", before_id) or None
+    every = decisions.with_terms(connection, addresses.spellings(text), before)
     page = list(islice(every, DECISIONS_AT_ONCE + 1))
     own = [s.decision for s in decisions.with_late_cases(connection, page[:DECISIONS_AT_ONCE])]
     return Found(own, {}, {}, own[-1].id if len(page) > DECISIONS_AT_ONCE else "")
@@ -199,37 +207,41 @@ def _own(connection: Connection, subject_id: str, before_id: str) -> Found:
 def _found(connection: Connection, own: list[Decision], before_id: str) -> Found:
     cases = queue.among(connection, {d.case_id for d in own if d.case_id})
     late = labels.of_decisions(connection, [d.id for d in own])
-    return Found(own, {case.id: case for case in cases}, late, before_id)
+    withdrawn = ledger.withdrawn_among(connection, own)
+    return Found(own, {case.id: case for case in cases}, late, before_id, withdrawn)
 
 
-def _addresses(connection: Connection, subject_id: str, own: Iterable[Decision]) -> list[str]:
-    """The subject itself if it is an address, and those that were scored for it."""
-    is_one = transfers.latest(connection, subject_id, 1) or policies.listings(
-        connection, [subject_id]
-    )
-    scored = [d.screening.address for d in own if d.screening]
-    return list(dict.fromkeys([subject_id] * bool(is_one) + scored))
+def _addresses(connection: Connection, subject_id: str, own: Iterable[Decision]) -> list[Question]:
+    """The subject itself on each chain if it is an address, and those that were scored for it."""
+    itself = addresses.lenient(subject_id)
+    on_chains = list(map(accounts.chain_of, accounts.with_keys(connection, [itself.key])))
+    if not on_chains and policies.listings(connection, [itself.key]):
+        on_chains = [itself.chain or ETHEREUM]
+    scored = [_question(d.screening) for d in own if d.screening]
+    return list(dict.fromkeys([Question(itself.on(c), chain=c) for c in on_chains] + scored))
 
 
-def _today(connection: Connection, addresses: list[str]) -> list[Address]:
-    listed = policies.listings(connection, addresses)
+def _question(then: Screening) -> Question:
+    """About the address that a decision scored."""
+    address = addresses.lenient(then.address)
+    chain = then.chain or address.chain or ETHEREUM
+    return Question(address.on(chain), chain=chain)
+
+
+def _today(connection: Connection, questions: list[Question]) -> list[Address]:
+    listed = policies.listings(connection, [addresses.key(own.address) for own in questions])
     return [
-        Address(known, dict(zip(totals.NAMES, values, strict=True)), listed.get(known.address, []))
-        for known, values in screening.look_up(connection, list(map(Screened, addresses)))
+        Address(
+            known,
+            dict(zip(totals.NAMES, values, strict=True)),
+            listed.get(addresses.key(known.address), []),
+        )
+        for known, values in ledger.look_up(connection, questions)
     ]
 
 
 def _concern(address: Address) -> tuple[bool, float]:
     return any(own.kind is ListKind.DENY for own in address.listings), address.known.exposure.share
-
-
-def _history(connection: Connection, address: str) -> Iterator[Transfer]:
-    after = transfers.FIRST
-    while page := transfers.of_address(
-        connection, address, after, transfers.LAST, limits.PAGE_SIZE
-    ):
-        yield from (transfer for _, transfer in page)
-        after = page[-1][0]
 
 
 def _counterparties(
@@ -239,7 +251,8 @@ def _counterparties(
     paying = Counter(t.sender for t in moved if t.sender not in own)
     paid = Counter(t.payee for t in moved if t.payee and t.payee not in own)
     both = paying + paid
-    listed = policies.listings(connection, list(both))
+    by_key = policies.listings(connection, list(map(addresses.key, both)))
+    listed = {own: by_key[key] for own in both if (key := addresses.key(own)) in by_key}
     ranked = sorted(both, key=lambda key: (key not in listed, -both[key], key))
     return [
         Counterparty(key, paying[key], paid[key], listed.get(key, []))

@@ -5,14 +5,15 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from riskline.domain import ids, limits
+from riskline.domain import ids
+from riskline.domain.addresses import NOBODY
 from riskline.domain.cases import Event, EventKind
 from riskline.domain.errors import ConflictError, InvalidInputError, NotFoundError, quoted
-from riskline.domain.policy import AddressList, ListKind
+from riskline.domain.policy import AddressList, Entry, ListKind
+from riskline.domain.roles import Author
 from riskline.routing.policy import parse
-from riskline.store.backends import bulk
 from riskline.store.backends.database import Connection, Database
-from riskline.store.ledger import policies, taints
+from riskline.store.ledger import backlog, policies, rechecks, state
 from riskline.store.log import decisions, events
 
 MOST_LISTS = 100
@@ -20,16 +21,13 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,62}")
 _NAMED_IN_AN_EVENT = 100
 
 
-class Author(NamedTuple):
-    name: str
-    request_id: str = ""
-
-
 class ListChange(NamedTuple):
     list: AddressList
     added: int
     removed: int
     conflicts: Sequence[str]
+    # Whether it was given the zero address, which matches nothing.
+    has_nobody: bool
 
 
 def apply_policy(
@@ -37,7 +35,7 @@ def apply_policy(
 ) -> tuple[int, int]:
     """Returns its version and how many rules it has."""
     rules, digest = len(parse(text, feature_names).rules), hashlib.sha256(text.encode()).hexdigest()
-    request = _request(author, "policy", digest)
+    request = events.request_of(author, "policy", digest)
 
     def write(connection: Connection) -> int:
         if earlier := events.made_by(connection, request):
@@ -57,11 +55,15 @@ def apply_policy(
 
 
 def import_list(
-    database: Database, name: str, kind: ListKind | None, entries: Mapping[str, str], author: Author
+    database: Database,
+    name: str,
+    kind: ListKind | None,
+    entries: Mapping[str, Entry],
+    author: Author,
 ) -> ListChange:
-    """`entries` gives each address's reason."""
+    """`entries` are by key."""
 
-    def changes(connection: Connection) -> tuple[dict[str, str], list[str]]:
+    def changes(connection: Connection) -> tuple[dict[str, Entry], list[str]]:
         before = policies.entries(connection, name)
         return before, [address for address in before if address not in entries]
 
@@ -72,14 +74,14 @@ def change_list(
     database: Database,
     name: str,
     kind: ListKind | None,
-    add: Mapping[str, str],
+    add: Mapping[str, Entry],
     remove: Sequence[str],
     author: Author,
 ) -> ListChange:
     if both := add.keys() & set(remove):
         raise InvalidInputError(f"{quoted(min(both))} is both added and removed; choose one")
 
-    def changes(connection: Connection) -> tuple[dict[str, str], list[str]]:
+    def changes(connection: Connection) -> tuple[dict[str, Entry], list[str]]:
         before = policies.entries_among(connection, name, [*add, *remove])
         return before, [address for address in before if address not in add]
 
@@ -90,8 +92,8 @@ def _change(
     database: Database,
     name: str,
     kind: ListKind | None,
-    wanted: Mapping[str, str],
-    changes: Callable[[Connection], tuple[dict[str, str], list[str]]],
+    wanted: Mapping[str, Entry],
+    changes: Callable[[Connection], tuple[dict[str, Entry], list[str]]],
     author: Author,
     remove: Sequence[str] | None,
 ) -> ListChange:
@@ -100,16 +102,18 @@ def _change(
         raise InvalidInputError(
             f"list name {quoted(name)} must be up to 63 lower-case letters, digits and . _ -"
         )
-    content = hashlib.sha256("\0".join([*wanted, *wanted.values(), *(remove or ())]).encode())
-    request = _request(author, "list", name, kind, remove is None, content.hexdigest())
+    # Its digest is stored, so this form must not change.
+    given = [*(e.written for e in wanted.values()), *(e.reason for e in wanted.values())]
+    content = hashlib.sha256("\0".join([*given, *(remove or ())]).encode())
+    request = events.request_of(author, "list", name, kind, remove is None, content.hexdigest())
 
     def write(connection: Connection) -> tuple[AddressList, dict[str, Any]]:
-        bulk.hold(connection, bulk.Lock.LEDGER)
+        state.hold(connection)
         own = _own_list(policies.every_list(connection), name, kind)
         if earlier := events.made_by(connection, request):
             return own, earlier.details or {}
         before, removed = changes(connection)
-        put = {key: reason for key, reason in wanted.items() if before.get(key) != reason}
+        put = {key: entry for key, entry in wanted.items() if before.get(key) != entry}
         added = [address for address in put if address not in before]
         changed = bool(put or removed or not own.version)
         own = own._replace(
@@ -120,19 +124,20 @@ def _change(
             imported=own.imported or remove is None,
         )
         policies.save_list(connection, own, put, removed)
-        taints.add_whole_histories(connection, added + removed)
+        backlog.add_listed(connection, added + removed, denied=own.kind is ListKind.DENY)
         # These are the changes that can stop what was cleared.
         if next(decisions.search(connection, decisions.DecisionFilter()), None):
-            taints.add_rechecks(connection, added if own.kind is ListKind.DENY else removed)
+            rechecks.add(connection, added if own.kind is ListKind.DENY else removed)
         counts = {"added": len(added), "removed": len(removed)}
         if changed:
-            events.append(connection, _event(own, added, removed, counts, author), request)
+            named = [put[key].written for key in added], [before[key].written for key in removed]
+            events.append(connection, _event(own, *named, counts, author), request)
         return own, counts
 
     own, counts = database.write(write)
     with database.read() as connection:
         conflicts = policies.conflicts(connection, own, 100)
-    return ListChange(own, counts["added"], counts["removed"], conflicts)
+    return ListChange(own, counts["added"], counts["removed"], conflicts, NOBODY in wanted)
 
 
 def _own_list(known: Mapping[str, AddressList], name: str, kind: ListKind | None) -> AddressList:
@@ -155,9 +160,3 @@ def _event(
         named = f" ({', '.join(addresses)})" if 0 < len(addresses) <= _NAMED_IN_AN_EVENT else ""
         note += f"; {len(addresses):,} {verb}{named}"
     return Event(EventKind.LIST_CHANGED, ids.now(), author.name, note, details=counts)
-
-
-def _request(author: Author, *payload: object) -> events.Request:
-    return events.Request(
-        limits.check_text("request_id", author.request_id), [*payload, author.name]
-    )

@@ -2,84 +2,119 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
 
+from riskline.domain import addresses
 from riskline.domain.addresses import folded
 from riskline.domain.arrays import Bools, Float32s, Float64s
+from riskline.domain.assets import USUAL_DECIMALS
 from riskline.domain.batches import ROUTE_SHIFT, ROUTES, Codes, Details
 from riskline.domain.decisions import Score, Screening
+from riskline.domain.transfers import whole_units
 from riskline.routing.policy import ATTRIBUTES, FEATURES, Among, Comparison, Condition
 
+# A number that the row has, and that nobody knows.
+_UNKNOWN = object()
+
+
+def _amount(screening: Screening) -> object:
+    if screening.value:
+        return _UNKNOWN if screening.value.units is None else screening.value.units
+    # Before there were assets, a decision took 18 decimals where it was given none.
+    own = screening.transfer
+    return own and whole_units(own.amount, USUAL_DECIMALS if own.decimals is None else own.decimals)
+
+
+def _dollars(screening: Screening) -> object:
+    usd = screening.value and screening.value.usd
+    return screening.transfer and (_UNKNOWN if usd is None else usd)
+
+
+def _asset(screening: Screening) -> frozenset[str] | None:
+    """Its contract, and its symbol if it is known. The name that it gives itself never counts."""
+    if screening.transfer is None:
+        return None
+    return frozenset([addresses.key(screening.transfer.asset), *(screening.value or ())[:1]])
+
+
 _OF_SCREENING: dict[str, Callable[[Screening], object]] = {
-    "address": lambda s: s.address,
+    "address": lambda s: addresses.key(s.address),
+    "chain": lambda s: s.chain or None,
     "history_length": lambda s: s.history_length,
     "exposure": lambda s: Decimal(repr(s.exposure.share)),
     "direction": lambda s: s.transfer and s.direction,
-    "amount": lambda s: s.transfer and s.transfer.units,
-    "asset": lambda s: s.transfer and s.transfer.asset,
+    "amount": _amount,
+    "value_usd": _dollars,
+    "asset": _asset,
     "kind": lambda s: s.transfer and s.transfer.kind,
-    "sender": lambda s: s.transfer and s.transfer.sender,
-    "recipient": lambda s: s.transfer and s.transfer.payee,
+    "sender": lambda s: s.transfer and addresses.key(s.transfer.sender),
+    "recipient": lambda s: s.transfer and addresses.key(s.transfer.payee),
     "failed": lambda s: s.transfer and s.transfer.failed,
 }
 
 
+@dataclass
 class Facts:
-    def __init__(
-        self,
-        model: str,
-        transaction_ids: list[str],
-        subject_ids: list[str],
-        details: dict[int, Details],
-        features: tuple[Sequence[str], Float32s],
-        numbers: Float64s,
-        model_codes: Codes,
-    ) -> None:
-        """`features` are the names and the values. `numbers` are as in `Decisions`."""
-        self.details, self.model_codes = details, model_codes
-        self._model, self._numbers, (self._names, self._features) = model, numbers, features
-        self._ids = {"transaction_id": transaction_ids, "subject_id": subject_ids}
-        self._made: dict[tuple[str, bool], dict[int, Any]] = {}
+    model: str
+    transaction_ids: list[str]
+    subject_ids: list[str]
+    details: dict[int, Details]
+    feature_names: Sequence[str]
+    features: Float32s
+    # As in `Decisions`.
+    numbers: Float64s
+    model_codes: Codes
+    _made: dict[tuple[str, bool], dict[int, Any]] = field(default_factory=dict)
 
     def meet(self, condition: Condition) -> Bools | None:
-        """None where no row does. A row that lacks the column meets no condition on it."""
-        if (
-            isinstance(condition, Comparison)
-            and (dense := self._dense(condition.column)) is not None
-        ):
+        """None where no row does. A row that lacks the column meets no condition on it, and one
+        whose number is `unknown` meets every one."""
+        if isinstance(condition, Among):
+            cells = self._sparse(condition.column, numeric=False).items()
+            rows = [row for row, cell in cells if _is_among(cell, condition) != condition.negated]
+        elif (dense := self._dense(condition.column)) is not None:
             found: Bools = condition.holds(dense, float(condition.limit))
             return found
-        key = condition.column, isinstance(condition, Comparison)
-        if key not in self._made:
-            self._made[key] = self._sparse(*key)
-        cells = self._made[key].items()
-        if isinstance(condition, Among):
-            rows = [row for row, cell in cells if (cell in condition.values) != condition.negated]
         else:
-            rows = [row for row, cell in cells if condition.holds(cell, condition.limit)]
+            holds, limit = condition.holds, condition.limit
+            cells = self._sparse(condition.column, numeric=True).items()
+            rows = [row for row, cell in cells if cell is _UNKNOWN or holds(cell, limit)]
         if not rows:
             return None
         found = np.zeros(len(self.model_codes), bool)
         found[rows] = True
         return found
 
+    def unknown(self, condition: Condition) -> list[int]:
+        if not isinstance(condition, Comparison) or condition.column not in _OF_SCREENING:
+            return []
+        cells = self._sparse(condition.column, numeric=True).items()
+        return [row for row, cell in cells if cell is _UNKNOWN]
+
     def _dense(self, column: str) -> Float32s | Float64s | None:
         if column in Score._fields:
-            return self._numbers[:, Score._fields.index(column)]
+            return self.numbers[:, Score._fields.index(column)]
         group, _, name = column.partition(".")
-        has = group == FEATURES and name in self._names
-        return self._features[:, self._names.index(name)] if has else None
+        has = group == FEATURES and name in self.feature_names
+        return self.features[:, self.feature_names.index(name)] if has else None
 
-    def _sparse(self, column: str, numeric: bool) -> dict[int, Any]:
+    def _sparse(self, column: str, *, numeric: bool) -> dict[int, Any]:
         """The cells of the rows that have this column."""
+        if (column, numeric) not in self._made:
+            self._made[column, numeric] = self._cells(column, numeric)
+        return self._made[column, numeric]
+
+    def _cells(self, column: str, numeric: bool) -> dict[int, Any]:
         group, _, name = column.partition(".")
-        if column in self._ids:
-            return {row: folded(text) for row, text in enumerate(self._ids[column]) if text}
+        if column in ("transaction_id", "subject_id"):
+            ids = self.transaction_ids if column == "transaction_id" else self.subject_ids
+            return {row: addresses.key(text) for row, text in enumerate(ids) if text}
         if column == "model":
-            return dict.fromkeys(range(len(self.model_codes)), self._model)
+            return dict.fromkeys(range(len(self.model_codes)), self.model)
         if column == "model_route":
             return {
                 row: ROUTES[c >> ROUTE_SHIFT] for row, c in enumerate(self.model_codes.tolist())
@@ -91,6 +126,12 @@ class Facts:
             elif column in _OF_SCREENING and own.screening:
                 cells[row] = _OF_SCREENING[column](own.screening)
         return {row: cell for row, cell in cells.items() if cell is not None}
+
+
+def _is_among(cell: object, condition: Among) -> bool:
+    if isinstance(cell, frozenset):
+        return not cell.isdisjoint(condition.values)
+    return cell in condition.values
 
 
 def _number(text: str) -> Decimal | None:

@@ -2,15 +2,14 @@
 
 import difflib
 import operator
-import re
 import tomllib
+import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from riskline.domain import limits
+from riskline.domain import addresses, assets, chains, limits
 from riskline.domain.addresses import folded
-from riskline.domain.assets import ETHER
 from riskline.domain.decisions import Route
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.transfers import Direction, Kind
@@ -20,11 +19,18 @@ _MOST_RULES = 500
 
 ATTRIBUTES, FEATURES = "attributes", "features"
 _NUMBERS = (
-    *("amount", "exposure", "history_length"),
-    *("illicit_probability", "mutual_information", "mutual_information_percentile"),
+    "amount",
+    "value_usd",
+    "exposure",
+    "history_length",
+    "illicit_probability",
+    "mutual_information",
+    "mutual_information_percentile",
 )
 _SHARES = ("exposure", "illicit_probability")
-_TEXTS = ("transaction_id", "subject_id", "model", "asset", "sender", "recipient", "address")
+_ADDRESSES = ("asset", "sender", "recipient", "address")
+_IDS = ("transaction_id", "subject_id")
+_TEXTS = (*_IDS, *_ADDRESSES, "model", "chain")
 _CHOICES: dict[str, Collection[str]] = {
     "kind": list(Kind),
     "direction": list(Direction),
@@ -37,7 +43,7 @@ _COMPARISONS = {
     "above": operator.gt,
     "below": operator.lt,
 }
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,62}")
+_NAME_CHARACTERS = 63
 
 
 class Comparison(NamedTuple):
@@ -70,7 +76,10 @@ class Policy(NamedTuple):
 
 
 def parse(text: str, feature_names: Collection[str] | None = None) -> Policy:
-    """With `feature_names`, a rule on any other feature is refused."""
+    """A new policy comes with `feature_names`, and a rule on any other feature is refused.
+
+    A stored one comes without, and is spared the checks that came after it.
+    """
     limits.check_text("the policy", text, POLICY_BYTES)
     try:
         document = tomllib.loads(text.removeprefix("\ufeff"), parse_float=Decimal)
@@ -104,8 +113,8 @@ def _share(table: Mapping[str, Any], name: str, default: float) -> float:
 
 def _rule(table: Any, place: str, feature_names: Collection[str] | None) -> Rule:
     name = _check_table(table, place, ("name", "route", "when")).get("name")
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
-        raise _at(f"{place}: name", "must be up to 63 ASCII letters, digits, spaces and . _ -")
+    if not isinstance(name, str) or not _is_a_name(name):
+        raise _at(f"{place}: name", "must be up to 63 letters, digits, spaces and . _ -")
     place = f"{place} ({quoted(name)}):"
     route = Route(_choice(table.get("route"), f"{place} route", list(Route)))
     tests: dict[str, Any] = {}
@@ -118,8 +127,31 @@ def _rule(table: Any, place: str, feature_names: Collection[str] | None) -> Rule
             tests[field] = test
     if not tests:
         raise _at(f"{place} when", "has no condition; give at least one")
+    for column, test in tests.items() if feature_names is not None else ():
+        _check_texts(column, test, f"{place} when.{column}")
     found = (_conditions(column, test, f"{place} when.{column}") for column, test in tests.items())
     return Rule(name, route, tuple(condition for own in found for condition in own))
+
+
+def _is_a_name(name: str) -> bool:
+    """In any script."""
+    spelled = all(c in " ._-" or unicodedata.category(c)[0] in "LMN" for c in name)
+    return spelled and name[:1].isalnum() and len(name) <= _NAME_CHARACTERS
+
+
+def _check_texts(column: str, test: Any, place: str) -> None:
+    """A damaged address or an unseen character would keep the rule from ever matching."""
+    given = test.get("not", []) if isinstance(test, dict) else test
+    texts = [own for own in (given if isinstance(given, list) else [given]) if isinstance(own, str)]
+    for text in [*texts, column]:
+        unseen = any(unicodedata.category(c) in ("Cf", "Cc") for c in text)
+        if unseen or text != text.strip():
+            raise _at(place, f"has {quoted(text)}, with an unseen character or space; retype it")
+    for text in texts if column in _ADDRESSES else ():
+        try:
+            addresses.parse(text)
+        except InvalidInputError as error:
+            raise _at(f"{place}:", str(error)) from None
 
 
 def _conditions(column: str, test: Any, place: str) -> list[Condition]:
@@ -153,8 +185,15 @@ def _values(column: str, given: Any, place: str) -> frozenset[object]:
         raise _at(place, f"must be {words}, or a list of such")
     if column in _CHOICES:
         return frozenset(_choice(value, place, _CHOICES[column]) for value in values)
+    if column == "chain":
+        try:
+            return frozenset(map(chains.parse, values))
+        except InvalidInputError as error:
+            raise _at(f"{place}:", str(error)) from None
     if column == "asset":
-        values = [ETHER if value.upper() == ETHER else value for value in values]
+        return frozenset([*map(addresses.key, values), *map(assets.symbol, values)]) - {""}
+    if column in (*_IDS, *_ADDRESSES):
+        return frozenset(map(addresses.key, values))
     return frozenset(values if wanted is bool else map(folded, values))
 
 

@@ -15,7 +15,6 @@ from riskline.routing.policy import Policy
 from riskline.routing.router import listed_rows, route
 from riskline.store import bundles
 from riskline.store.backends.database import Connection, Database
-from riskline.store.ledger import policies
 from riskline.store.log import decisions
 
 _ROWS_AT_ONCE = 2000
@@ -36,15 +35,15 @@ def routed_again(
     for version, group in groupby(stored, lambda one: one.decision.provenance.model_version):
         rows = list(group)
         made = [one.decision for one in rows]
-        ids = [d.transaction_id for d in made], [d.subject_id for d in made]
-        details = dict(enumerate(map(Details.of, rows)))
         facts = Facts(
-            made[0].provenance.model,
-            *ids,
-            details,
-            (bundles.feature_names(connection, version), np.array([one.features for one in rows])),
-            np.array([d.score[:4] for d in made]),
-            np.array(
+            model=made[0].provenance.model,
+            transaction_ids=[d.transaction_id for d in made],
+            subject_ids=[d.subject_id for d in made],
+            details=dict(enumerate(map(Details.of, rows))),
+            feature_names=bundles.feature_names(connection, version),
+            features=np.array([one.features for one in rows]),
+            numbers=np.array([d.score[:4] for d in made]),
+            model_codes=np.array(
                 [d.grounds.model_code if d.grounds else code_of(d.score) for d in made], np.uint16
             ),
         )
@@ -54,7 +53,7 @@ def routed_again(
             if d.grounds and d.grounds.list_kind
         }
         if lists_now:
-            listed = listed_rows(connection, policies.versions(connection), *ids, details)
+            listed = listed_rows(connection, facts)
         codes, grounds = route(policy, facts, listed)
         for row, decision in enumerate(made):
             taken, causes = route_and_causes(codes[row])

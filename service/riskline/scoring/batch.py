@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 from msgspec.structs import replace
 
-from riskline.domain import ids, limits, totals
+from riskline.domain import ids, limits
 from riskline.domain.batches import (
     CAUSE_CODE,
     NO_DETAILS,
@@ -18,16 +18,16 @@ from riskline.domain.batches import (
     Decisions,
     Details,
 )
-from riskline.domain.cases import ReviewPolicy
+from riskline.domain.cases import ReviewSettings
 from riskline.domain.decisions import Cause, GraphMode, Lineage, Route, Versions
 from riskline.domain.errors import InvalidInputError
 from riskline.graphs import online
-from riskline.ledger import screening
 from riskline.models.model import Model, Rows, Scores
 from riskline.routing import model_rules
 from riskline.routing.facts import Facts
 from riskline.routing.router import Routes
 from riskline.store.backends.database import Connection
+from riskline.store.ledger.rechecks import Basis
 from riskline.store.log.writing import Entry
 
 # Upper bounds on encoded sizes, without the callers' own text.
@@ -42,8 +42,7 @@ class Batch:
     rows: Rows
     # Online cones cite their own call's decisions, so those ids are made early.
     stamps: list[ids.Stamp] = field(default_factory=list)
-    # How many transfers it added to the ledger.
-    recorded: int = 0
+    basis: Basis = field(default_factory=Basis)
 
     def __post_init__(self) -> None:
         self._starts = list(accumulate(map(len, self.calls), initial=0))
@@ -61,12 +60,19 @@ class Batch:
         for row, own in self.details.items():
             if own.screening and own.screening.history_length < shortest:
                 codes[row] = model_rules.with_thin_history(int(codes[row]))
-        named = self.transaction_ids, self.subject_ids
-        features = model.schema.names, self.rows.features
-        return Facts(model.name, *named, self.details, features, scores.numbers, codes)
+        return Facts(
+            model=model.name,
+            transaction_ids=self.transaction_ids,
+            subject_ids=self.subject_ids,
+            details=self.details,
+            feature_names=model.schema.names,
+            features=self.rows.features,
+            numbers=scores.numbers,
+            model_codes=codes,
+        )
 
     def entries(
-        self, scores: Scores, routes: Routes, versions: Versions, review: ReviewPolicy
+        self, scores: Scores, routes: Routes, versions: Versions, review: ReviewSettings
     ) -> list[Entry]:
         """Every row that can open a case is explained, since every case has its reasons."""
         codes, numbers, features = routes.codes, scores.numbers, self.rows.features
@@ -91,10 +97,15 @@ class Batch:
         for index, (start, call) in enumerate(self._each()):
             own = range(start, end := start + len(call))
             made = Decisions(
-                self.stamps[index] if self.stamps else ids.stamp(),
-                *(scores.provenance, versions, call.transaction_ids, call.subject_ids),
-                *(features[start:end], numbers[start:end], codes[start:end]),
-                {row - start: self.details[row] for row in own if row in self.details},
+                stamp=self.stamps[index] if self.stamps else ids.stamp(),
+                provenance=scores.provenance,
+                versions=versions,
+                transaction_ids=call.transaction_ids,
+                subject_ids=call.subject_ids,
+                features=features[start:end],
+                numbers=numbers[start:end],
+                codes=codes[start:end],
+                details={row - start: self.details[row] for row in own if row in self.details},
             )
             _check_reply_size(made)
             chosen = ({row - start for row in rows.intersection(own)} for rows in (needing, drawn))
@@ -136,20 +147,6 @@ def of_cones(connection: Connection, model: Model, calls: list[Call]) -> Batch:
     return batch
 
 
-def of_transfers(connection: Connection, model: Model, calls: list[Call]) -> Batch:
-    """It writes to the ledger, in the transaction that will hold the decisions too."""
-    screened = [row for call in calls for row in call.screened]
-    recorded = screening.record(connection, [row.transfer for row in screened if row.transfer])
-    known = screening.look_up(connection, screened, recorded)
-    features = np.array([own.totals for own in known], np.float32)
-    if model.schema.names != totals.NAMES:
-        features = features.take(list(map(totals.NAMES.index, model.schema.names)), axis=1)
-    batch = Batch(calls, Rows(features), recorded=recorded.added)
-    for row, own in enumerate(known):
-        batch.add(row, screening=own.screening)
-    return batch
-
-
 def _check_reply_size(made: Decisions) -> None:
     """Refuses a reply that could not be sent, while its decisions are not yet stored."""
     texts = [*made.transaction_ids, *made.subject_ids]
@@ -173,6 +170,8 @@ def _reply_bytes(own: Details, texts: list[str]) -> int:
         texts += lineage.unknown_parent_ids
     if screened := own.screening:
         shown = [*filter(None, [screened.transfer]), *screened.exposure.path]
-        size += _TRANSFER_BYTES * (len(shown) + 2)
-        texts += [screened.address, *(cell for t in shown for cell in t if isinstance(cell, str))]
+        size += _TRANSFER_BYTES * (len(shown) + 3)
+        texts.append(screened.address)
+        for t in shown:
+            texts += t.hash, t.sender, t.payee, t.asset, t.token_name, t.chain, t.block_hash
     return size

@@ -2,145 +2,111 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from riskline.domain.batches import CAUSE_CODE, Call, Codes, Decisions
-from riskline.domain.cases import ReviewPolicy
 from riskline.domain.decisions import Cause
-from riskline.ledger import screening
-from riskline.models.model import Scores
+from riskline.ledger.ledger import Ledger
+from riskline.models.model import Model, Scores
 from riskline.models.slot import Slot
-from riskline.routing import model_rules, router
-from riskline.routing.router import Routes
+from riskline.routing import model_rules
+from riskline.routing.router import InForce, Router, Routes, route
+from riskline.scoring import deposits
 from riskline.scoring.batch import Batch, Gather
-from riskline.store.backends.database import Connection, Database
-from riskline.store.ledger import policies
-from riskline.store.log import repeats, writing
+from riskline.scoring.deposits import NotYet
+from riskline.scoring.log import Log
+from riskline.store.log.writing import Entry
 from riskline.telemetry.metrics import Metrics
 
-_Result = TypeVar("_Result")
-_COUNTED_CAUSES = (Cause.EXPOSURE, Cause.THIN_HISTORY)
+_COUNTED_CAUSES = (Cause.EXPOSURE, Cause.THIN_HISTORY, Cause.WAITING)
 
-# None is for a call that must wait for the others.
-Answers = list[Decisions | Exception | None]
-
-
-class _Transaction(NamedTuple):
-    """Stands in for the database, where the whole path must be one transaction."""
-
-    connection: Connection
-
-    @contextmanager
-    def read(self) -> Iterator[Connection]:
-        yield self.connection
-
-    def write(self, work: Callable[[Connection], _Result]) -> _Result:
-        return work(self.connection)
+# None is for a call that must wait for the others, and is run next.
+Answers = list[Decisions | NotYet | Exception | None]
 
 
-class _Done(NamedTuple):
+class _Decided(NamedTuple):
     batch: Batch
     scores: Scores
     model_codes: Codes
     routes: Routes
-    # By perf_counter: the start, and the end of the sweep.
-    times: tuple[float, float]
+    entries: list[Entry]
 
 
 class Pipeline:
-    def __init__(
-        self,
-        slot: Slot,
-        gather: Gather,
-        database: Database,
-        metrics: Metrics,
-        review: ReviewPolicy,
-        *,
-        logs: bool = True,
-    ) -> None:
-        """Without `logs`, decisions are answered and not kept."""
-        self._slot, self._gather, self._database = slot, gather, database
-        self._metrics, self._review, self._logs = metrics, review, logs
-        self._policies = router.Policies()
+    def __init__(self, slot: Slot, ledger: Ledger, log: Log, metrics: Metrics) -> None:
+        self._slot, self._ledger, self._log, self._metrics = slot, ledger, log, metrics
+        self._database, self._router = ledger.database, Router()
 
-    def _decide(
-        self, store: Database | _Transaction, calls: list[Call]
-    ) -> tuple[Answers, _Done | None]:
+    def score(self, gather: Gather, calls: list[Call]) -> Answers:
+        """For calls that bring their features."""
         model, started = self._slot.live, time.perf_counter()
-        with store.read() as connection:
-            answers = repeats.answers(connection, calls)
-            if not (new := _first_of_each_request(calls, answers)):
-                return answers, None
-            batch = self._gather(connection, model, new)
-            versions = policies.versions(connection)
-            policy = self._policies.at(connection, versions.policy)
-            named = batch.transaction_ids, batch.subject_ids
-            listed = router.listed_rows(connection, versions, *named, batch.details)
+        with self._database.read() as connection:
+            answers, new = self._log.repeats_among(connection, calls)
+            if not new:
+                return _in_order(calls, answers)
+            batch = gather(connection, model, new)
+            in_force = self._router.in_force(connection, batch)
+        decided = self._sweep_and_route(model, batch, in_force)
+        return _in_order(calls, answers | self._commit(decided, started))
 
+    def screen(self, calls: list[Call]) -> Answers:
+        """For transfers and addresses. Only recording holds the ledger's lock."""
+        model, started = self._slot.live, time.perf_counter()
+        with self._database.read() as connection:
+            answers, new = self._log.repeats_among(connection, calls)
+            valuer = self._ledger.valuer(connection)
+        questions = [question for call in new for question in call.questions]
+        viewpoints = self._ledger.record_and_place(questions, valuer)
+        with self._database.read() as connection:
+            known = self._ledger.answer(connection, questions, viewpoints)
+            batch, not_yet = deposits.batch_of_ready(model, new, known)
+            in_force = self._router.in_force(connection, batch)
+        self._ledger.keep(known.summaries)
+        if batch.calls:
+            answers |= self._commit(self._sweep_and_route(model, batch, in_force), started)
+        self._metrics.batch_seconds.inc(time.perf_counter() - started)
+        return _in_order(calls, answers | not_yet)
+
+    def _sweep_and_route(self, model: Model, batch: Batch, in_force: InForce) -> _Decided:
         scores = model.sweep(batch.rows)
         own = model_rules.decide(scores.estimate, scores.out_of_range, scores.provenance.thresholds)
-        routes = router.route(policy, batch.facts(model, scores, own), listed)
-        entries, swept = batch.entries(scores, routes, versions, self._review), time.perf_counter()
-        if self._logs:
-            store.write(lambda connection: writing.record(connection, entries, self._review))
+        routes = route(in_force.policy, batch.facts(model, scores, own), in_force.listed)
+        entries = batch.entries(scores, routes, in_force.versions, self._log.settings)
+        return _Decided(batch, scores, own, routes, entries)
 
-        made = {id(entry.call): entry.made for entry in entries}
-        answers = [made.get(id(call), answer) for call, answer in zip(calls, answers, strict=True)]
-        return answers, _Done(batch, scores, own, routes, (started, swept))
+    def _commit(self, decided: _Decided, started: float) -> dict[int, Decisions]:
+        """By each call's `id`. It is empty if another thread or replica answered one first."""
+        swept = time.perf_counter()
+        if not self._log.record(decided.entries, decided.batch.basis):
+            return {}
+        self._observe(decided, started, swept)
+        return {id(entry.call): entry.made for entry in decided.entries}
 
-    def run(self, calls: list[Call]) -> Answers:
-        def with_the_ledger(connection: Connection) -> tuple[Answers, _Done | None]:
-            screening.hold(connection)
-            return self._decide(_Transaction(connection), calls)
-
-        try:
-            if calls[0].screened:
-                answers, done = self._database.write(with_the_ledger)
-            else:
-                answers, done = self._decide(self._database, calls)
-        except repeats.AnsweredMeanwhileError:
-            return [None] * len(calls)
-        if done:
-            self._observe(*done)
-        return answers
-
-    def _observe(
-        self, batch: Batch, scores: Scores, own: Codes, routes: Routes, times: tuple[float, float]
-    ) -> None:
-        metrics, name, (started, swept), now = (
-            self._metrics,
-            self._slot.name,
-            times,
-            time.perf_counter(),
-        )
+    def _observe(self, decided: _Decided, started: float, swept: float) -> None:
+        batch, scores, model_codes, routes, _ = decided
+        metrics, name, now = self._metrics, self._slot.name, time.perf_counter()
         waits = [started - call.arrived for call in batch.calls]
-        metrics.swept(name, len(own), waits, swept - started)
+        metrics.swept(name, len(model_codes), waits, swept - started)
         for call in batch.calls:
             call.stages = ("sweep", started, swept), ("commit", swept, now)
             metrics.store_seconds.observe(now - swept)
         probabilities = scores.estimate.probability.tolist()
         metrics.decided(name, routes.codes, probabilities, scores.percentile.tolist())
-        self._slot.observe(batch.rows, scores, own, waited=waits[0])
+        self._slot.observe(batch.rows, scores, model_codes, waited=waits[0])
 
         deciders = Counter(
             ("rule", grounds.rule) if grounds.rule else ("list", grounds.list_name)
             for grounds in routes.grounds.values()
             if grounds.rule or grounds.list_name
         )
-        if batch.calls[0].screened:
-            metrics.recorded.inc(batch.recorded)
+        if batch.calls[0].questions:
+            codes = Counter(routes.codes).items()
             for cause in _COUNTED_CAUSES:
-                deciders[cause.lower(), ""] = sum(bool(c & CAUSE_CODE[cause]) for c in routes.codes)
+                deciders[cause.lower(), ""] = sum(n for c, n in codes if c & CAUSE_CODE[cause])
         for labels, count in deciders.items():
             metrics.routed(*labels).inc(count)
 
 
-def _first_of_each_request(calls: list[Call], answers: Answers) -> list[Call]:
-    """The new calls. One that shares its request id waits, and is then answered as a repeat."""
-    new: dict[str | int, Call] = {}
-    for call, answer in zip(calls, answers, strict=True):
-        if answer is None:
-            new.setdefault(call.request_id or id(call), call)
-    return list(new.values())
+def _in_order(calls: list[Call], answers: Mapping[int, Decisions | NotYet | Exception]) -> Answers:
+    return [answers.get(id(call)) for call in calls]

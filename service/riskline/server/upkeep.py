@@ -22,7 +22,7 @@ class Upkeep:
     def __init__(self, parts: Parts, publish: Callable[[bool], Awaitable[None]]) -> None:
         self.ready = False
         self._parts, self._publish = parts, publish
-        self._threads = ThreadPoolExecutor(max_workers=4)
+        self._threads = ThreadPoolExecutor(max_workers=5)
         self._store_answers = self._sealing = True
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -31,6 +31,7 @@ class Upkeep:
         chores = {self._keys: FRESH_SECONDS / 3, self._store: _STORE_SECONDS}
         chores |= {self._drift: _DRIFT_SECONDS, self._readiness: _SHORT_SECONDS}
         chores |= {self._index: _SHORT_SECONDS, self._work_off: _SHORT_SECONDS}
+        chores |= {self._decide_again: _STORE_SECONDS}
         self._tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores.items()]
 
     async def go_unready(self) -> None:
@@ -71,7 +72,13 @@ class Upkeep:
         await self._in_steps(lambda: lookups.index_step(self._parts.database), rest=0)
 
     async def _work_off(self) -> None:
-        await self._in_steps(lambda: self._parts.rechecks.step() or self._seal(), rest=1)
+        ledger, rechecks = self._parts.ledger, self._parts.rechecks
+        await self._in_steps(
+            lambda: ledger.catch_up_step() or rechecks.step() or self._seal(), rest=1
+        )
+
+    async def _decide_again(self) -> None:
+        await self._in_steps(self._parts.waiting.step, rest=3)
 
     def _seal(self) -> bool:
         self._sealing = self._sealing and self._parts.database.write(earlier.seal_step)

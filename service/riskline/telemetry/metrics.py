@@ -39,6 +39,8 @@ class Metrics:
         self._percentile = _Bins(counter, "mutual_information_percentile", _PERCENTILES)
         self.routed = counter("routed", "Decisions that the model did not route.", "by", "name")
         self.recorded = counter("transfers_recorded", "Transfers new to the ledger.")()
+        self.ledger_lock_seconds = counter("ledger_lock_seconds", "Time that it was held.")()
+        self.batch_seconds = counter("deposit_batch_seconds", "Time spent on deposits' batches.")()
         self.recheck_cases = counter("recheck_cases", "Cases on earlier CLEAR decisions.")()
         self.shadow_rows = counter("shadow_rows", "Rows offered to a shadow.", "model", "outcome")
         self._model_info = gauge(

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from riskline.bundle.schema import Feature, Schema
+from riskline.domain import reports
 from riskline.domain.addresses import folded
 from riskline.domain.arrays import Bools, Float32s
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.totals import NAMES
-from riskline.domain.transfers import Transfer, merged
+from riskline.domain.transfers import Transfer
 from riskline.files import headers
 from riskline.files.table import Table
 from riskline.files.transfers import read_transfers
@@ -132,15 +133,16 @@ def _histories(
             for party in {transfer.sender, transfer.payee} & histories.keys():
                 history, identity = histories[party], transfer.identity
                 earlier = history.get(identity)
-                history[identity] = merged(earlier, transfer) if earlier else transfer
+                history[identity] = reports.best([earlier, transfer]) if earlier else transfer
     return histories
 
 
 def _totals(address: str, history: Iterable[Transfer]) -> tuple[list[float], Float32s]:
     """At the end, and after each of the first transfers."""
-    totals = Totals(address)
+    ordered = sorted(history, key=lambda transfer: transfer.order)
+    totals = Totals(address, ordered[0].chain) if ordered else Totals(address)
     beginning: list[list[float]] = []
-    for transfer in sorted(history, key=lambda transfer: transfer.place):
+    for transfer in ordered:
         totals.add(transfer)
         if len(beginning) < totals.length <= LONGEST_BEGINNING:
             beginning.append(totals.values())

@@ -32,6 +32,8 @@ class _CaseStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_CaseState.V
     CASE_STATE_RESOLVED: _CaseState.ValueType  # 2
     CASE_STATE_AWAITING_APPROVAL: _CaseState.ValueType  # 3
     """Under four-eyes: it has a verdict that a second person must approve."""
+    CASE_STATE_WAITING: _CaseState.ValueType  # 4
+    """Off the analysts' queue, until the service can decide on it again."""
 
 class CaseState(_CaseState, metaclass=_CaseStateEnumTypeWrapper): ...
 
@@ -40,6 +42,8 @@ CASE_STATE_OPEN: CaseState.ValueType  # 1
 CASE_STATE_RESOLVED: CaseState.ValueType  # 2
 CASE_STATE_AWAITING_APPROVAL: CaseState.ValueType  # 3
 """Under four-eyes: it has a verdict that a second person must approve."""
+CASE_STATE_WAITING: CaseState.ValueType  # 4
+"""Off the analysts' queue, until the service can decide on it again."""
 Global___CaseState: _TypeAlias = CaseState  # noqa: Y015
 
 class _Verdict:
@@ -52,6 +56,8 @@ class _VerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verdict.Value
     VERDICT_LICIT: _Verdict.ValueType  # 1
     VERDICT_ILLICIT: _Verdict.ValueType  # 2
     VERDICT_INCONCLUSIVE: _Verdict.ValueType  # 3
+    VERDICT_CLEARED: _Verdict.ValueType  # 4
+    """The service's own, where nothing holds a case any more. It releases, and is no label."""
 
 class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper): ...
 
@@ -59,6 +65,8 @@ VERDICT_UNSPECIFIED: Verdict.ValueType  # 0
 VERDICT_LICIT: Verdict.ValueType  # 1
 VERDICT_ILLICIT: Verdict.ValueType  # 2
 VERDICT_INCONCLUSIVE: Verdict.ValueType  # 3
+VERDICT_CLEARED: Verdict.ValueType  # 4
+"""The service's own, where nothing holds a case any more. It releases, and is no label."""
 Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
 
 class _Priority:
@@ -158,6 +166,8 @@ class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.V
     EVENT_KIND_VERDICT_UPHELD: _EventKind.ValueType  # 22
     EVENT_KIND_LABEL_ADDED: _EventKind.ValueType  # 23
     """A late label. It has a decision and a verdict, and no case."""
+    EVENT_KIND_CASE_QUEUED: _EventKind.ValueType  # 24
+    """A waiting case has gone to the analysts."""
     EVENT_KIND_MODEL_REGISTERED: _EventKind.ValueType  # 12
     """The rest concern no decision, say what changed in their note, and go to admins and auditors."""
     EVENT_KIND_MODEL_SHADOWED: _EventKind.ValueType  # 13
@@ -168,6 +178,10 @@ class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.V
     EVENT_KIND_DECISIONS_PRUNED: _EventKind.ValueType  # 18
     EVENT_KIND_LIST_CHANGED: _EventKind.ValueType  # 19
     EVENT_KIND_POLICY_APPLIED: _EventKind.ValueType  # 20
+    EVENT_KIND_BLOCK_WITHDRAWN: _EventKind.ValueType  # 25
+    EVENT_KIND_BLOCK_RESTORED: _EventKind.ValueType  # 26
+    EVENT_KIND_ASSET_ADDED: _EventKind.ValueType  # 27
+    EVENT_KIND_PRICES_IMPORTED: _EventKind.ValueType  # 28
 
 class EventKind(_EventKind, metaclass=_EventKindEnumTypeWrapper):
     """Later releases may add kinds; skip those that you do not know."""
@@ -190,6 +204,8 @@ EVENT_KIND_REOPENING_PROPOSED: EventKind.ValueType  # 21
 EVENT_KIND_VERDICT_UPHELD: EventKind.ValueType  # 22
 EVENT_KIND_LABEL_ADDED: EventKind.ValueType  # 23
 """A late label. It has a decision and a verdict, and no case."""
+EVENT_KIND_CASE_QUEUED: EventKind.ValueType  # 24
+"""A waiting case has gone to the analysts."""
 EVENT_KIND_MODEL_REGISTERED: EventKind.ValueType  # 12
 """The rest concern no decision, say what changed in their note, and go to admins and auditors."""
 EVENT_KIND_MODEL_SHADOWED: EventKind.ValueType  # 13
@@ -200,6 +216,10 @@ EVENT_KIND_KEY_REVOKED: EventKind.ValueType  # 17
 EVENT_KIND_DECISIONS_PRUNED: EventKind.ValueType  # 18
 EVENT_KIND_LIST_CHANGED: EventKind.ValueType  # 19
 EVENT_KIND_POLICY_APPLIED: EventKind.ValueType  # 20
+EVENT_KIND_BLOCK_WITHDRAWN: EventKind.ValueType  # 25
+EVENT_KIND_BLOCK_RESTORED: EventKind.ValueType  # 26
+EVENT_KIND_ASSET_ADDED: EventKind.ValueType  # 27
+EVENT_KIND_PRICES_IMPORTED: EventKind.ValueType  # 28
 Global___EventKind: _TypeAlias = EventKind  # noqa: Y015
 
 @_typing.final

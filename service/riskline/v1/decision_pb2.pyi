@@ -72,6 +72,10 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     """Either: the exposure is at or above one of the policy's thresholds."""
     CAUSE_REQUESTED: _Cause.ValueType  # 9
     """The caller asked for a review."""
+    CAUSE_WAITING: _Cause.ValueType  # 10
+    """Review: its exposure may be stale. The service decides on it again by itself."""
+    CAUSE_WITHDRAWN: _Cause.ValueType  # 11
+    """Either: the transfer's block has left the chain."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper):
     """Why a transaction was not cleared."""
@@ -95,6 +99,10 @@ CAUSE_EXPOSURE: Cause.ValueType  # 8
 """Either: the exposure is at or above one of the policy's thresholds."""
 CAUSE_REQUESTED: Cause.ValueType  # 9
 """The caller asked for a review."""
+CAUSE_WAITING: Cause.ValueType  # 10
+"""Review: its exposure may be stale. The service decides on it again by itself."""
+CAUSE_WITHDRAWN: Cause.ValueType  # 11
+"""Either: the transfer's block has left the chain."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 class _GraphMode:

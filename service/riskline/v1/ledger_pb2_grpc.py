@@ -50,6 +50,26 @@ class TransferServiceStub:
                 request_serializer=riskline_dot_v1_dot_ledger__pb2.GetAddressRequest.SerializeToString,
                 response_deserializer=riskline_dot_v1_dot_ledger__pb2.GetAddressResponse.FromString,
                 _registered_method=True)
+        self.WithdrawBlock = channel.unary_unary(
+                '/riskline.v1.TransferService/WithdrawBlock',
+                request_serializer=riskline_dot_v1_dot_ledger__pb2.WithdrawBlockRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_ledger__pb2.WithdrawBlockResponse.FromString,
+                _registered_method=True)
+        self.ListAssets = channel.unary_unary(
+                '/riskline.v1.TransferService/ListAssets',
+                request_serializer=riskline_dot_v1_dot_ledger__pb2.ListAssetsRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_ledger__pb2.ListAssetsResponse.FromString,
+                _registered_method=True)
+        self.AddAsset = channel.unary_unary(
+                '/riskline.v1.TransferService/AddAsset',
+                request_serializer=riskline_dot_v1_dot_ledger__pb2.AddAssetRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_ledger__pb2.AddAssetResponse.FromString,
+                _registered_method=True)
+        self.ImportPrices = channel.unary_unary(
+                '/riskline.v1.TransferService/ImportPrices',
+                request_serializer=riskline_dot_v1_dot_ledger__pb2.ImportPricesRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_ledger__pb2.ImportPricesResponse.FromString,
+                _registered_method=True)
 
 
 class TransferServiceServicer:
@@ -78,6 +98,35 @@ class TransferServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WithdrawBlock(self, request, context):
+        """Says that a block has left the chain. Its transfers stop counting, unless they are reported in
+        another block.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListAssets(self, request, context):
+        """Lists the assets that are known. Any other token has no value.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddAsset(self, request, context):
+        """Makes a token known, or names the coin of a chain that goes by its id.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ImportPrices(self, request, context):
+        """Adds or replaces daily prices. Earlier decisions keep their values.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_TransferServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -95,6 +144,26 @@ def add_TransferServiceServicer_to_server(servicer, server):
                     servicer.GetAddress,
                     request_deserializer=riskline_dot_v1_dot_ledger__pb2.GetAddressRequest.FromString,
                     response_serializer=riskline_dot_v1_dot_ledger__pb2.GetAddressResponse.SerializeToString,
+            ),
+            'WithdrawBlock': grpc.unary_unary_rpc_method_handler(
+                    servicer.WithdrawBlock,
+                    request_deserializer=riskline_dot_v1_dot_ledger__pb2.WithdrawBlockRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_ledger__pb2.WithdrawBlockResponse.SerializeToString,
+            ),
+            'ListAssets': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAssets,
+                    request_deserializer=riskline_dot_v1_dot_ledger__pb2.ListAssetsRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_ledger__pb2.ListAssetsResponse.SerializeToString,
+            ),
+            'AddAsset': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddAsset,
+                    request_deserializer=riskline_dot_v1_dot_ledger__pb2.AddAssetRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_ledger__pb2.AddAssetResponse.SerializeToString,
+            ),
+            'ImportPrices': grpc.unary_unary_rpc_method_handler(
+                    servicer.ImportPrices,
+                    request_deserializer=riskline_dot_v1_dot_ledger__pb2.ImportPricesRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_ledger__pb2.ImportPricesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -179,6 +248,114 @@ class TransferService:
             '/riskline.v1.TransferService/GetAddress',
             riskline_dot_v1_dot_ledger__pb2.GetAddressRequest.SerializeToString,
             riskline_dot_v1_dot_ledger__pb2.GetAddressResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WithdrawBlock(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.TransferService/WithdrawBlock',
+            riskline_dot_v1_dot_ledger__pb2.WithdrawBlockRequest.SerializeToString,
+            riskline_dot_v1_dot_ledger__pb2.WithdrawBlockResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAssets(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.TransferService/ListAssets',
+            riskline_dot_v1_dot_ledger__pb2.ListAssetsRequest.SerializeToString,
+            riskline_dot_v1_dot_ledger__pb2.ListAssetsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddAsset(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.TransferService/AddAsset',
+            riskline_dot_v1_dot_ledger__pb2.AddAssetRequest.SerializeToString,
+            riskline_dot_v1_dot_ledger__pb2.AddAssetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImportPrices(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.TransferService/ImportPrices',
+            riskline_dot_v1_dot_ledger__pb2.ImportPricesRequest.SerializeToString,
+            riskline_dot_v1_dot_ledger__pb2.ImportPricesResponse.FromString,
             options,
             channel_credentials,
             insecure,

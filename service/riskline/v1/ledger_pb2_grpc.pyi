@@ -41,6 +41,16 @@ class TransferServiceStub:
     """
     GetAddress: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.GetAddressRequest, _ledger_pb2.GetAddressResponse]
     """Returns what is known of an address at the end of its history."""
+    WithdrawBlock: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.WithdrawBlockRequest, _ledger_pb2.WithdrawBlockResponse]
+    """Says that a block has left the chain. Its transfers stop counting, unless they are reported in
+    another block.
+    """
+    ListAssets: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.ListAssetsRequest, _ledger_pb2.ListAssetsResponse]
+    """Lists the assets that are known. Any other token has no value."""
+    AddAsset: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.AddAssetRequest, _ledger_pb2.AddAssetResponse]
+    """Makes a token known, or names the coin of a chain that goes by its id."""
+    ImportPrices: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.ImportPricesRequest, _ledger_pb2.ImportPricesResponse]
+    """Adds or replaces daily prices. Earlier decisions keep their values."""
 
 @_typing.type_check_only
 class TransferServiceAsyncStub(TransferServiceStub):
@@ -55,6 +65,16 @@ class TransferServiceAsyncStub(TransferServiceStub):
     """
     GetAddress: _aio.UnaryUnaryMultiCallable[_ledger_pb2.GetAddressRequest, _ledger_pb2.GetAddressResponse]  # type: ignore[assignment]
     """Returns what is known of an address at the end of its history."""
+    WithdrawBlock: _aio.UnaryUnaryMultiCallable[_ledger_pb2.WithdrawBlockRequest, _ledger_pb2.WithdrawBlockResponse]  # type: ignore[assignment]
+    """Says that a block has left the chain. Its transfers stop counting, unless they are reported in
+    another block.
+    """
+    ListAssets: _aio.UnaryUnaryMultiCallable[_ledger_pb2.ListAssetsRequest, _ledger_pb2.ListAssetsResponse]  # type: ignore[assignment]
+    """Lists the assets that are known. Any other token has no value."""
+    AddAsset: _aio.UnaryUnaryMultiCallable[_ledger_pb2.AddAssetRequest, _ledger_pb2.AddAssetResponse]  # type: ignore[assignment]
+    """Makes a token known, or names the coin of a chain that goes by its id."""
+    ImportPrices: _aio.UnaryUnaryMultiCallable[_ledger_pb2.ImportPricesRequest, _ledger_pb2.ImportPricesResponse]  # type: ignore[assignment]
+    """Adds or replaces daily prices. Earlier decisions keep their values."""
 
 class TransferServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps a ledger of raw transfers, and decides on them."""
@@ -84,5 +104,39 @@ class TransferServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_ledger_pb2.GetAddressResponse, _abc.Awaitable[_ledger_pb2.GetAddressResponse]]:
         """Returns what is known of an address at the end of its history."""
+
+    @_abc_1.abstractmethod
+    def WithdrawBlock(
+        self,
+        request: _ledger_pb2.WithdrawBlockRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.WithdrawBlockResponse, _abc.Awaitable[_ledger_pb2.WithdrawBlockResponse]]:
+        """Says that a block has left the chain. Its transfers stop counting, unless they are reported in
+        another block.
+        """
+
+    @_abc_1.abstractmethod
+    def ListAssets(
+        self,
+        request: _ledger_pb2.ListAssetsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.ListAssetsResponse, _abc.Awaitable[_ledger_pb2.ListAssetsResponse]]:
+        """Lists the assets that are known. Any other token has no value."""
+
+    @_abc_1.abstractmethod
+    def AddAsset(
+        self,
+        request: _ledger_pb2.AddAssetRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.AddAssetResponse, _abc.Awaitable[_ledger_pb2.AddAssetResponse]]:
+        """Makes a token known, or names the coin of a chain that goes by its id."""
+
+    @_abc_1.abstractmethod
+    def ImportPrices(
+        self,
+        request: _ledger_pb2.ImportPricesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.ImportPricesResponse, _abc.Awaitable[_ledger_pb2.ImportPricesResponse]]:
+        """Adds or replaces daily prices. Earlier decisions keep their values."""
 
 def add_TransferServiceServicer_to_server(servicer: TransferServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -92,6 +92,9 @@ class ListEntry(_message.Message):
     ADDRESS_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     address: _builtins.str
+    """An address, a transaction's hash or a customer's id. An address holds in every spelling, and
+    on every chain.
+    """
     reason: _builtins.str
     """Up to 1,024 bytes."""
     def __init__(
@@ -143,6 +146,7 @@ class ListChange(_message.Message):
     ADDED_FIELD_NUMBER: _builtins.int
     REMOVED_FIELD_NUMBER: _builtins.int
     CONFLICTS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     added: _builtins.int
     removed: _builtins.int
     @_builtins.property
@@ -151,6 +155,10 @@ class ListChange(_message.Message):
     def conflicts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Up to 100 of the list's addresses that are both denied and allowed. They are denied."""
 
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For the person who made the change."""
+
     def __init__(
         self,
         *,
@@ -158,10 +166,11 @@ class ListChange(_message.Message):
         added: _builtins.int = ...,
         removed: _builtins.int = ...,
         conflicts: _abc.Iterable[_builtins.str] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["list", b"list"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "conflicts", b"conflicts", "list", b"list", "removed", b"removed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "conflicts", b"conflicts", "list", b"list", "removed", b"removed", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -286,9 +286,12 @@ class GetDecisionResponse(_message.Message):
     VERDICT_FIELD_NUMBER: _builtins.int
     RESOLVE_TIME_FIELD_NUMBER: _builtins.int
     LATE_LABEL_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
     outcome: _case_pb2.Outcome.ValueType
     verdict: _case_pb2.Verdict.ValueType
     """The final verdict behind the outcome, and its time. Unset where the route alone gives it."""
+    withdrawn: _builtins.bool
+    """Its transfer has left the chain, so the outcome is to hold."""
     @_builtins.property
     def decision(self) -> _decision_pb2.Decision: ...
     @_builtins.property
@@ -310,10 +313,11 @@ class GetDecisionResponse(_message.Message):
         verdict: _case_pb2.Verdict.ValueType = ...,
         resolve_time: _timestamp_pb2.Timestamp | None = ...,
         late_label: _case_pb2.Event | None = ...,
+        withdrawn: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "late_label", b"late_label", "resolve_time", b"resolve_time", "transaction", b"transaction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "late_label", b"late_label", "outcome", b"outcome", "resolve_time", b"resolve_time", "transaction", b"transaction", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "late_label", b"late_label", "outcome", b"outcome", "resolve_time", b"resolve_time", "transaction", b"transaction", "verdict", b"verdict", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -32,6 +32,7 @@ def _oldest_age(overview: Overview) -> float:
 _QUEUE: dict[str, tuple[str, Callable[[Overview], float]]] = {
     "open_cases": ("Cases that wait for a verdict.", lambda o: o.backlog.open_cases),
     "awaiting_approval_cases": ("Under four-eyes.", lambda o: o.backlog.awaiting_approval_cases),
+    "waiting_cases": ("To be decided again by the service.", lambda o: o.backlog.waiting_cases),
     "overdue_cases": ("Unresolved and past their due time.", lambda o: o.backlog.overdue_cases),
     "oldest_open_case_age_seconds": ("The longest wait.", _oldest_age),
     "audit_verdicts": ("Of the audit sample, in 30 days.", lambda o: o.audit_errors.total),

@@ -15,6 +15,11 @@ Tuples = list[tuple[Any, ...]]
 _KEYS_PER_QUERY = 10_000
 _ROWS_PER_INSERT = 256
 _FEW_ROWS = 16
+# One address can hold most of a table, which would lead the planner to scan it for every row.
+_INDEXES_ONLY = (
+    "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; "
+    "SET LOCAL plan_cache_mode = force_generic_plan"
+)
 
 _Item = TypeVar("_Item")
 
@@ -23,10 +28,11 @@ class Lock(IntEnum):
     """PostgreSQL's advisory locks. The first half of each spells "RISK"."""
 
     ALONE = 0x5249534B_00000001
-    CHAIN = 0x5249534B_00000002
+    SEAL = 0x5249534B_00000002
     LEDGER = 0x5249534B_00000003
     PRUNING = 0x5249534B_00000004
     LOOKUPS = 0x5249534B_00000005
+    RECHECKS = 0x5249534B_00000006
 
 
 def driver(connection: sa.Connection) -> Any:
@@ -96,6 +102,39 @@ class Query:
         return cursor.fetchall() if cursor.description else []
 
 
+class EachQuery:
+    """SQL that probes indexes once for each of many rows, which it knows as the table `wanted`.
+
+    `{least}` and `{joined}` name the functions for the smallest value and for joining texts.
+    """
+
+    def __init__(self, text: str, **columns: type[str | int]) -> None:
+        sqlite = [f"json_extract(value, '$[{n}]') AS {name}" for n, name in enumerate(columns)]
+        postgresql = [
+            f"(value ->> {n})::{'text' if kind is str else 'bigint'} AS {name}"
+            for n, (name, kind) in enumerate(columns.items())
+        ]
+        start = "WITH RECURSIVE wanted AS MATERIALIZED (SELECT {} FROM {}) "
+        self._sqlite = start.format(", ".join(sqlite), "json_each(?)") + text.format(
+            least="min", joined="group_concat"
+        )
+        self._postgresql = (
+            start.format(", ".join(postgresql), "jsonb_array_elements(?::jsonb)")
+            + text.format(least="least", joined="string_agg")
+        ).replace("?", "%s")
+
+    def rows(
+        self, connection: sa.Connection, wanted: Sequence[tuple[Any, ...]], *values: object
+    ) -> Tuples:
+        if not wanted:
+            return []
+        raw, listed = driver(connection), (_json(wanted), *values)
+        if is_sqlite(connection):
+            return list(raw.execute(self._sqlite, listed).fetchall())
+        raw.execute(_INDEXES_ONLY)
+        return list(raw.execute(self._postgresql, listed, prepare=True).fetchall())
+
+
 def in_parts(items: Sequence[_Item], size: int = _KEYS_PER_QUERY) -> Iterator[Sequence[_Item]]:
     return (items[i : i + size] for i in range(0, len(items), size))
 
@@ -114,5 +153,5 @@ def is_snapshot(connection: sa.Connection) -> bool:
     return is_sqlite(connection) or connection.default_isolation_level == "REPEATABLE READ"
 
 
-def _json(keys: Sequence[str | int]) -> str:
+def _json(keys: Sequence[object]) -> str:
     return msgspec.json.encode(keys).decode()

@@ -23,6 +23,7 @@ from alembic.util import CommandError
 from riskline.domain.errors import InvalidInputError, UnavailableError, quoted
 from riskline.store.backends.postgresql import Postgresql
 from riskline.store.backends.sqlite import Sqlite
+from riskline.store.migrations import ledger_move
 from riskline.store.tables import probes
 
 _log = logging.getLogger(__name__)
@@ -78,10 +79,13 @@ class Database:
         except self._failures as error:
             raise self._unavailable(error) from error
 
-    def write(self, work: Callable[[Connection], _Result], *, alone: bool = False) -> _Result:
+    def write(
+        self, work: Callable[[Connection], _Result], *, alone: bool = False, synced: bool = True
+    ) -> _Result:
         """Returns once `work` is synced to disk. It runs again if it loses a race.
 
-        Writers that ask to be `alone` take turns with one another.
+        Writers that ask to be `alone` take turns with one another. Work that would simply be done
+        again after a crash need not be `synced`: it is lost whole, or kept by the next sync.
         """
         while True:
             if self._waiting and self.is_stuck:
@@ -92,7 +96,7 @@ class Database:
             attempt = 1
             while True:
                 try:
-                    return self._attempt(work, alone)
+                    return self._attempt(work, alone, synced)
                 except self._failures as error:
                     if attempt == _ATTEMPTS or not self._backend.lost_a_race(_original(error)):
                         self._write_failed = True
@@ -151,11 +155,11 @@ class Database:
         self._threads.shutdown()
         self._backend.close()
 
-    def _attempt(self, work: Callable[[Connection], _Result], alone: bool) -> _Result:
+    def _attempt(self, work: Callable[[Connection], _Result], alone: bool, synced: bool) -> _Result:
         thread = threading.get_ident()
         self._waiting[thread] = time.monotonic()
         try:
-            with self._backend.writing(alone=alone) as connection:
+            with self._backend.writing(alone=alone, synced=synced) as connection:
                 del self._waiting[thread]
                 result = work(connection)
                 self._waiting[thread] = time.monotonic()
@@ -188,6 +192,10 @@ class Database:
                     f"{self.location} was written by a newer release "
                     f"({error}); upgrade Riskline or use another --database"
                 ) from error
+        moving = True
+        while moving:
+            with self._backend.writing(alone=True) as connection:
+                moving = ledger_move.step(connection)
 
 
 def _migrations() -> Config:

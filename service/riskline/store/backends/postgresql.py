@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from riskline.domain.errors import InvalidInputError, UnavailableError
-from riskline.store.backends.bulk import Lock, hold
+from riskline.store.backends.bulk import Lock, driver, hold
 
 # A server or a network that goes silent must fail calls, not hang them.
 _CONNECTION = {
@@ -26,6 +26,8 @@ _CONNECTION = {
 _SESSION = (
     "synchronous_commit = on",
     "lock_timeout = '20s'",
+    # Compiling a query takes longer than running any of ours.
+    "jit = off",
     # A frozen replica must not keep its locks.
     "idle_in_transaction_session_timeout = '15s'",
 )
@@ -65,8 +67,10 @@ class Postgresql:
         return self._readers.begin()
 
     @contextmanager
-    def writing(self, *, alone: bool) -> Iterator[sa.Connection]:
+    def writing(self, *, alone: bool, synced: bool = True) -> Iterator[sa.Connection]:
         with self._writers.begin() as connection:
+            if not synced:
+                driver(connection).execute("SET LOCAL synchronous_commit = off")
             if alone:
                 # A long migration on another replica is worth waiting for.
                 connection.exec_driver_sql("SET LOCAL lock_timeout = 0")

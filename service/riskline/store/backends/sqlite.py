@@ -41,6 +41,7 @@ class Sqlite:
         self._idle_readers: list[sa.Connection] = []
         # Always the same connection, since SQLite empties the page cache of all the others.
         self._writer: tuple[sa.Connection, IO[str]] | None = None
+        self._synced = True
 
     def table_names(self) -> list[str]:
         if not self._path.exists():
@@ -64,11 +65,15 @@ class Sqlite:
             self._idle_readers.append(connection)
 
     @contextmanager
-    def writing(self, *, alone: bool) -> Iterator[sa.Connection]:
+    def writing(self, *, alone: bool, synced: bool = True) -> Iterator[sa.Connection]:
         if self._writer is None:
             self._writer = self._open_writer()
+            self._synced = True
         connection, turns = self._writer
         raw = driver(connection)
+        if synced != self._synced:
+            raw.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+            self._synced = synced
         # SQLite's own wait for the write lock polls, which lets a busy writer starve the others.
         fcntl.flock(turns, fcntl.LOCK_EX)
         try:

@@ -10,6 +10,7 @@ from riskline.domain.addresses import folded
 from riskline.domain.cases import REVISING, CaseState, Event, EventKind, Priority, severity
 from riskline.domain.errors import TamperedError
 from riskline.store.backends import bulk
+from riskline.store.cases.intake import OPENED_WAITING
 from riskline.store.cases.tables import cases, late_cases, late_labels
 from riskline.store.log import decisions, events, tables
 
@@ -54,8 +55,11 @@ def _changes(event: Event, case: dict[str, Any]) -> dict[str, Any]:
     match event.kind:
         case EventKind.CASE_OPENED:
             about = {"model": event.model, "transaction_id": folded(event.transaction_id)}
-            opened = {"state": CaseState.OPEN, "decision_id": event.decision_id, "escalated": False}
+            state = CaseState.WAITING if event.details == OPENED_WAITING else CaseState.OPEN
+            opened = {"state": state, "decision_id": event.decision_id, "escalated": False}
             return opened | {"reopener": None} | about | _NO_VERDICT
+        case EventKind.CASE_QUEUED:
+            return {"state": CaseState.OPEN}
         case EventKind.CASE_ESCALATED:
             return {"escalated": True}
         case EventKind.VERDICT_PROPOSED:

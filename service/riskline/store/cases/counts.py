@@ -5,7 +5,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from riskline.domain import ids
-from riskline.domain.cases import DAY, CaseFilter, CaseState, Verdict
+from riskline.domain.cases import DAY, PEOPLES_VERDICTS, CaseFilter, CaseState, Verdict
 from riskline.store.cases import filters
 from riskline.store.cases.filters import UNRESOLVED
 from riskline.store.cases.tables import cases
@@ -16,6 +16,7 @@ class Backlog(NamedTuple):
     awaiting_approval_cases: int = 0
     overdue_cases: int = 0
     oldest_open_time: int | None = None
+    waiting_cases: int = 0
 
 
 class Workload(NamedTuple):
@@ -28,9 +29,10 @@ def backlog(connection: sa.Connection, now: int) -> dict[str, Backlog]:
     query = sa.select(
         cases.c.model,
         sa.func.count().filter(is_open),
-        sa.func.count().filter(~is_open),
+        sa.func.count().filter(cases.c.state == str(CaseState.AWAITING_APPROVAL)),
         sa.func.count().filter(cases.c.due_time < now),
         sa.func.min(cases.c.create_time).filter(is_open),
+        sa.func.count().filter(cases.c.state == str(CaseState.WAITING)),
     )
     rows = connection.execute(query.where(UNRESOLVED).group_by(cases.c.model))
     return {model: Backlog(*counts) for model, *counts in rows}
@@ -51,11 +53,13 @@ def by_person(connection: sa.Connection, start: int, now: int) -> dict[str, Work
     holding = own.lease_holder.is_not(None), own.lease_expire_time > now
     holders = sa.select(own.lease_holder, count).where(*holding).group_by(own.lease_holder)
     held = {row[0]: row[1] for row in connection.execute(holders)}
-    each = [count.filter(own.verdict == str(verdict)) for verdict in Verdict]
-    reviewers = sa.select(own.reviewer, *each).where(own.resolve_time >= start)
+    each = [count.filter(own.verdict == str(verdict)) for verdict in PEOPLES_VERDICTS]
+    reviewers = sa.select(own.reviewer, *each).where(own.resolve_time >= start, own.reviewer != "")
     given = {row[0]: row[1:] for row in connection.execute(reviewers.group_by(own.reviewer))}
     return {
-        name: Workload(held.get(name, 0), dict(zip(Verdict, given.get(name, [0] * 3), strict=True)))
+        name: Workload(
+            held.get(name, 0), dict(zip(PEOPLES_VERDICTS, given.get(name, [0] * 3), strict=True))
+        )
         for name in sorted({*held, *given})
     }
 
@@ -67,7 +71,7 @@ def verdicts_since(
     agreeing = sa.func.count().filter(cases.c.verdict == cases.c.leaning)
     query = (
         sa.select(cases.c.model, cases.c.audit, agreeing, sa.func.count())
-        .where(cases.c.resolve_time >= start, cases.c.verdict != str(Verdict.INCONCLUSIVE))
+        .where(cases.c.resolve_time >= start, filters.IS_CONCLUSIVE)
         .group_by(cases.c.model, cases.c.audit)
     )
     return {(row[0], row[1]): (row[2], row[3]) for row in connection.execute(query)}

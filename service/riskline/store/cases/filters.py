@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from riskline.domain import ids
-from riskline.domain.cases import Agreement, CaseFilter, CaseState, EventKind, Priority, Verdict
+from riskline.domain.cases import CONCLUSIVE, Agreement, CaseFilter, CaseState, EventKind, Priority
 from riskline.store.cases.tables import DISAGREES, cases
 from riskline.store.log import decisions
 from riskline.store.log.tables import events
 
 # Written out, since a planner only uses the partial index for a literal.
 UNRESOLVED = sa.text("state <> 'RESOLVED'")
+IS_CONCLUSIVE = cases.c.verdict.in_(list(map(str, CONCLUSIVE)))
 
 # With fewer matches than this, cases are fetched by id instead of by walking the queue.
 _FEW = 200
@@ -85,9 +86,9 @@ def _tests(wanted: CaseFilter, state: CaseState, now: int) -> Iterator[_Test]:
         yield _Test(~own.audit, None)
     if wanted.agreement is Agreement.DISAGREES:
         yield _Test(sa.text(DISAGREES))
+        yield _Test(IS_CONCLUSIVE, None)
     elif wanted.agreement:
-        either = own.verdict.in_([str(Verdict.LICIT), str(Verdict.ILLICIT)])
-        yield _Test(either, in_state)
+        yield _Test(IS_CONCLUSIVE, in_state)
         if wanted.agreement is Agreement.AGREES:
             yield _Test(own.verdict == own.leaning, None)
     if span := wanted.resolved:

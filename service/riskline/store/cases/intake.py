@@ -12,7 +12,7 @@ from riskline.domain.cases import (
     EventKind,
     Priority,
     Resolution,
-    ReviewPolicy,
+    ReviewSettings,
     leaning,
     severity,
 )
@@ -21,10 +21,17 @@ from riskline.store.backends import bulk
 from riskline.store.cases.filters import UNRESOLVED
 from riskline.store.cases.tables import cases, late_cases
 from riskline.store.log import decisions, events
-from riskline.store.log.chain import Chain
+from riskline.store.log.seal import Seal
 
 _COLUMNS = [column.name for column in cases.c if not (column.nullable or column.server_default)]
-_WITHDRAWN = "A decision joined after the verdict was proposed, so that is withdrawn."
+OPENED_WAITING = {"waiting": True}
+_BACK_TO_THE_QUEUE = {
+    CaseState.AWAITING_APPROVAL: (
+        EventKind.CASE_REOPENED,
+        "A decision joined after the verdict was proposed, so that is withdrawn.",
+    ),
+    CaseState.WAITING: (EventKind.CASE_QUEUED, "A decision joined that needs a person."),
+}
 _UNRESOLVED_CASES = bulk.Query(
     f"SELECT transaction_id, id, priority FROM cases WHERE {UNRESOLVED.text} "
     "AND model = ? AND transaction_id {keys}",
@@ -35,10 +42,10 @@ _UNRESOLVED_CASES = bulk.Query(
 
 class CaseIntake:
     def __init__(
-        self, connection: sa.Connection, model: str, scored: list[str], policy: ReviewPolicy
+        self, connection: sa.Connection, model: str, scored: list[str], settings: ReviewSettings
     ) -> None:
         """`scored` holds the transaction ids that the model is about to decide on."""
-        self._connection, self._model, self._policy = connection, model, policy
+        self._connection, self._model, self._settings = connection, model, settings
         joined = "".join(scored)
         has_capitals = joined != joined.lower()
         # A case is kept under its folded id, but older ones are under the caller's spelling.
@@ -52,16 +59,19 @@ class CaseIntake:
         self._stamp = ids.stamp()
         self._opened: bulk.Tuples = []
         self._raised: list[str] = []
+        # The cases that were joined by a decision that needs a person.
+        self._pressing: set[str] = set()
         # By case: the decisions that joined it, and the one that opened it if that was just now.
         self._joined: dict[str, list[Decision]] = {}
         self._opening: dict[str, Decision] = {}
 
-    def take(
-        self, decision: Decision, now: int, *, needed: bool, drawn: bool
-    ) -> tuple[EventKind, str]:
-        """Returns what happened, and to which case. `drawn` is for the audit sample."""
+    def take(self, decision: Decision, now: int, *, needed: bool, drawn: bool) -> Event:
+        """Returns the event by which it joins a case. `drawn` is for the audit sample."""
         score, key = decision.score, folded(decision.transaction_id)
         priority = Priority.NORMAL if needed else Priority.LOW
+        event = Event(
+            EventKind.CASE_OPENED, now, "", "", self._model, decision.transaction_id, decision.id
+        )
         if key in self._unresolved:
             case_id, standing = self._unresolved[key]
             # A decision that needs review must not wait behind an audit's low priority.
@@ -69,7 +79,9 @@ class CaseIntake:
                 self._raised.append(case_id)
                 self._unresolved[key] = (case_id, priority)
             self._joined.setdefault(case_id, []).append(decision)
-            return EventKind.DECISION_ATTACHED, case_id
+            if needed and not decision.only_waits:
+                self._pressing.add(case_id)
+            return event._replace(kind=EventKind.DECISION_ATTACHED, case_id=case_id)
 
         case_id = self._stamp.id(len(self._opened))
         self._unresolved[key] = (case_id, priority)
@@ -85,18 +97,20 @@ class CaseIntake:
                 1 - score.illicit_probability,
                 str(leaning(decision)),
                 drawn and score.route is not Route.REVIEW,
-                str(CaseState.OPEN),
+                str(CaseState.WAITING if decision.only_waits else CaseState.OPEN),
                 int(priority),
-                self._policy.due_time(now, priority),
+                self._settings.due_time(now, priority),
             )
         )
-        return EventKind.CASE_OPENED, case_id
+        return event._replace(
+            case_id=case_id, details=OPENED_WAITING if decision.only_waits else None
+        )
 
     def flush(self) -> list[Event]:
         """Returns the events of cases that are open again. They go after those of `take`."""
         bulk.insert_rows(self._connection, cases, _COLUMNS, self._opened)
         for part in bulk.in_parts(self._raised):
-            due = self._policy.due_time(self._stamp.moment, Priority.NORMAL)
+            due = self._settings.due_time(self._stamp.moment, Priority.NORMAL)
             sooner = sa.case((cases.c.due_time < due, cases.c.due_time), else_=due)
             change = sa.update(cases).values(priority=int(Priority.NORMAL), due_time=sooner)
             self._connection.execute(change.where(cases.c.id.in_(part)))
@@ -114,14 +128,16 @@ class CaseIntake:
             worst = max(lead, *joined, key=severity)
             percentile = max(d.score.mutual_information_percentile for d in joined)
             probability = max(d.score.illicit_probability for d in joined)
-            if withdrawn := row.state == CaseState.AWAITING_APPROVAL:
+            waits = row.state == CaseState.WAITING and row.id not in self._pressing
+            if moves := row.state != CaseState.OPEN and not waits:
+                kind, note = _BACK_TO_THE_QUEUE[row.state]
                 about = self._model, joined[0].transaction_id, row.decision_id, row.id
-                reopened.append(Event(EventKind.CASE_REOPENED, ids.now(), "", _WITHDRAWN, *about))
+                reopened.append(Event(kind, ids.now(), "", note, *about))
             changes.append(
                 {
                     "case_id": row.id,
-                    "state": str(CaseState.OPEN),
-                    "revision": row.revision + len(joined) + withdrawn,
+                    "state": str(CaseState.WAITING if waits else CaseState.OPEN),
+                    "revision": row.revision + len(joined) + moves,
                     "worst_id": worst.id,
                     "leaning": str(leaning(worst)),
                     "information_rank": min(row.information_rank, 100 - percentile),
@@ -142,7 +158,7 @@ def open_late(
     connection: sa.Connection,
     notes: dict[str, str],
     actor: str,
-    policy: ReviewPolicy,
+    settings: ReviewSettings,
     requests: Mapping[str, events.Request],
 ) -> list[Event]:
     """Gives a case to those of these decisions that have none. No actor is the service itself.
@@ -155,19 +171,18 @@ def open_late(
     reopened: list[Event] = []
     for model in sorted({decision.provenance.model for decision in found}):
         own = [d for d in found if d.provenance.model == model and not d.case_id]
-        intake = CaseIntake(connection, model, [d.transaction_id for d in own], policy)
+        intake = CaseIntake(connection, model, [d.transaction_id for d in own], settings)
         for d in sorted(own):
-            kind, case_id = intake.take(d, now := ids.now(), needed=True, drawn=False)
-            about = model, d.transaction_id, d.id, case_id
-            happened.append(Event(kind, now, actor, notes[d.id], *about))
+            event = intake.take(d, ids.now(), needed=True, drawn=False)
+            happened.append(event._replace(actor=actor, note=notes[d.id]))
         reopened += intake.flush()
     rows: bulk.Tuples = [(event.decision_id, event.case_id, not actor) for event in happened]
     bulk.insert_rows(connection, late_cases, late_cases.c.keys(), rows)
-    chain = Chain(connection)
+    seal = Seal(connection)
     for event in happened:
-        events.append_all(connection, chain, [event], requests.get(event.decision_id))
-    events.append_all(connection, chain, reopened)
-    chain.flush()
+        events.append_all(connection, seal, [event], requests.get(event.decision_id))
+    events.append_all(connection, seal, reopened)
+    seal.flush()
     return happened
 
 

@@ -10,7 +10,7 @@ from riskline.domain.cases import Event, LateLabel, Verdict
 from riskline.store.backends import bulk
 from riskline.store.cases.tables import cases, late_labels
 from riskline.store.log import events
-from riskline.store.log.chain import Chain
+from riskline.store.log.seal import Seal
 
 _own = late_labels.c
 _REVISE = (
@@ -30,9 +30,9 @@ def add(connection: sa.Connection, added: Sequence[Event]) -> None:
         for e in added
     ]
     bulk.insert_rows(connection, late_labels, LateLabel._fields, rows)
-    chain = Chain(connection)
-    events.append_all(connection, chain, added)
-    chain.flush()
+    seal = Seal(connection)
+    events.append_all(connection, seal, added)
+    seal.flush()
 
 
 def of_decisions(connection: sa.Connection, decision_ids: Collection[str]) -> dict[str, LateLabel]:

@@ -42,7 +42,7 @@ _JOINED = sa.select(_events.decision_id).where(
 )
 
 # The last case seen, with the priority that it had then.
-Position = tuple[Priority, str]
+Bookmark = tuple[Priority, str]
 
 
 def get(connection: sa.Connection, case_id: str, *, lock: bool = False) -> Case:
@@ -60,7 +60,7 @@ def among(connection: sa.Connection, case_ids: Collection[str]) -> list[Case]:
 
 
 def in_queue_order(
-    connection: sa.Connection, wanted: CaseFilter, now: int, after: Position | None, limit: int
+    connection: sa.Connection, wanted: CaseFilter, now: int, after: Bookmark | None, limit: int
 ) -> list[Case]:
     ranks, newest, later = _RANKS[wanted.order], wanted.order is Order.NEWEST, []
     key = [cases.c.id] if newest else [cases.c.priority, *ranks, cases.c.id]
@@ -122,7 +122,7 @@ def labelled(connection: sa.Connection, model: str, after_id: str, limit: int) -
         cases.c.id > after_id,
         cases.c.model == model,
         cases.c.resolve_time.is_not(None),
-        cases.c.verdict != str(Verdict.INCONCLUSIVE),
+        filters.IS_CONCLUSIVE,
     )
     return _cases(connection, connection.execute(query.order_by(cases.c.id).limit(limit)).all())
 

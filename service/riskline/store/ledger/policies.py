@@ -1,29 +1,28 @@
 """Address lists, and every version of the policy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import sqlalchemy as sa
 
+from riskline.domain.addresses import NOBODY
 from riskline.domain.decisions import Versions
-from riskline.domain.policy import AddressList, Listing, ListKind
+from riskline.domain.policy import AddressList, Entry, Listing, ListKind
 from riskline.store.backends import bulk
-from riskline.store.ledger.tables import list_entries, lists, policies
+from riskline.store.ledger.tables import listed, lists, policies
 
 _VERSIONS = bulk.Query(
     "SELECT (SELECT max(version) FROM policies), (SELECT max(version) FROM lists)"
 )
 _LISTINGS = bulk.Query(
-    "SELECT address, list, (SELECT kind FROM lists WHERE name = list), reason "
-    "FROM list_entries WHERE address {keys}"
+    "SELECT key, list, (SELECT kind FROM lists WHERE name = list), reason "
+    "FROM listed WHERE key {keys}"
 )
 _ENTRIES = bulk.Query(
-    "SELECT address, reason FROM list_entries WHERE list = ? AND address > ? "
-    "ORDER BY address LIMIT ?"
+    "SELECT key, written, reason FROM listed WHERE list = ? AND key > ? ORDER BY key LIMIT ?"
 )
-_SOME_ENTRIES = bulk.Query(
-    "SELECT address, reason FROM list_entries WHERE list = ? AND address {keys}"
-)
-_REMOVE = bulk.Query("DELETE FROM list_entries WHERE list = ? AND address {keys}")
+_SOME_ENTRIES = bulk.Query("SELECT key, written, reason FROM listed WHERE list = ? AND key {keys}")
+_REMOVE = bulk.Query("DELETE FROM listed WHERE list = ? AND key {keys}")
+_REWORDED = "(key, list) DO UPDATE SET written = excluded.written, reason = excluded.reason"
 _PRECEDENCE = {kind: rank for rank, kind in enumerate(ListKind)}
 
 
@@ -45,11 +44,13 @@ def every_list(connection: sa.Connection) -> dict[str, AddressList]:
     return {row.name: AddressList(*row)._replace(kind=ListKind(row.kind)) for row in rows}
 
 
-def listings(connection: sa.Connection, addresses: Sequence[str]) -> dict[str, list[Listing]]:
-    """Of those that are listed, each with the list that takes precedence first."""
+def listings(connection: sa.Connection, keys: Collection[str]) -> dict[str, list[Listing]]:
+    """Of those keys that are listed, each with the list that takes precedence first."""
     found: dict[str, list[Listing]] = {}
-    for address, name, kind, reason in _LISTINGS.rows(connection, keys=addresses):
-        found.setdefault(address, []).append(Listing(name, ListKind(kind), reason))
+    for key, name, kind, reason in _LISTINGS.rows(connection, keys=list(keys)):
+        found.setdefault(key, []).append(Listing(name, ListKind(kind), reason))
+    # Published lists do hold it, but a mint is nobody's payment.
+    found.pop(NOBODY, None)
     for own in found.values():
         own.sort(key=lambda listing: (_PRECEDENCE[listing.kind], listing.list))
     return found
@@ -57,32 +58,46 @@ def listings(connection: sa.Connection, addresses: Sequence[str]) -> dict[str, l
 
 def entries(
     connection: sa.Connection, name: str, after: str = "", limit: int = 2**62
-) -> dict[str, str]:
-    """Each address's reason, by address."""
-    return dict(_ENTRIES.rows(connection, name, after, limit))
+) -> dict[str, Entry]:
+    """By rising key."""
+    return _entries(_ENTRIES.rows(connection, name, after, limit))
 
 
-def entries_among(connection: sa.Connection, name: str, addresses: Sequence[str]) -> dict[str, str]:
-    return dict(_SOME_ENTRIES.rows(connection, name, keys=addresses))
+def entries_among(connection: sa.Connection, name: str, keys: Sequence[str]) -> dict[str, Entry]:
+    return _entries(_SOME_ENTRIES.rows(connection, name, keys=keys))
 
 
 def save_list(
-    connection: sa.Connection, saved: AddressList, put: Mapping[str, str], removed: Sequence[str]
+    connection: sa.Connection, saved: AddressList, put: Mapping[str, Entry], removed: Sequence[str]
 ) -> None:
     for part in bulk.in_parts(removed):
         _REMOVE.rows(connection, saved.name, keys=part)
-    rows: bulk.Tuples = [(address, saved.name, put[address]) for address in sorted(put)]
-    reworded = "(address, list) DO UPDATE SET reason = excluded.reason"
-    bulk.insert_rows(connection, list_entries, list_entries.c.keys(), rows, on_conflict=reworded)
+    put_entries(connection, saved.name, put)
     connection.execute(sa.delete(lists).where(lists.c.name == saved.name))
     connection.execute(sa.insert(lists), saved._asdict() | {"kind": str(saved.kind)})
+
+
+def put_entries(connection: sa.Connection, name: str, put: Mapping[str, Entry]) -> None:
+    rows: bulk.Tuples = [
+        (key, name, "" if entry.written == key else entry.written, entry.reason)
+        for key, entry in sorted(put.items())
+    ]
+    bulk.insert_rows(connection, listed, listed.c.keys(), rows, on_conflict=_REWORDED)
 
 
 def conflicts(connection: sa.Connection, own: AddressList, limit: int) -> list[str]:
     """Its addresses that are both denied and allowed."""
     opposite = {ListKind.DENY: ListKind.ALLOW, ListKind.ALLOW: ListKind.DENY}.get(own.kind)
     others = [name for name, other in every_list(connection).items() if other.kind is opposite]
-    theirs = list_entries.alias()
-    also = sa.exists().where(theirs.c.address == list_entries.c.address, theirs.c.list.in_(others))
-    query = sa.select(list_entries.c.address).where(list_entries.c.list == own.name, also)
-    return list(connection.scalars(query.order_by("address").limit(limit))) if others else []
+    if not others:
+        return []
+    theirs = listed.alias()
+    also = sa.exists().where(theirs.c.key == listed.c.key, theirs.c.list.in_(others))
+    query = sa.select(listed.c.key, listed.c.written).where(listed.c.list == own.name, also)
+    return [
+        written or key for key, written in connection.execute(query.order_by("key").limit(limit))
+    ]
+
+
+def _entries(rows: bulk.Tuples) -> dict[str, Entry]:
+    return {key: Entry(written or key, reason) for key, written, reason in rows}

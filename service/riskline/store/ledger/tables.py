@@ -1,10 +1,10 @@
-"""The tables of the ledger and the policy. A place is `Transfer.place`; amounts are text."""
+"""The tables of the ledger and the policy. Numbers that can pass 64 bits are text."""
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, LargeBinary, Table
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table
 
-from riskline.store.tables import Text, metadata
+from riskline.store.tables import Text, metadata, where
 
 
 def _table(name: str, keys: int, /, **columns: Any) -> Table:
@@ -16,30 +16,63 @@ def _table(name: str, keys: int, /, **columns: Any) -> Table:
     return Table(name, metadata, *own, sqlite_with_rowid=not keys)
 
 
-# The content is the whole `Transfer` as a JSON array.
+# Each transfer that counts, as the report that stands. The content is a `Transfer` as a JSON array,
+# its parties are accounts, and an unknown block is -1.
 transfers = _table(
-    "transfers", 0, identity=Text, place=LargeBinary, sender=Text, payee=Text, content=Text
+    "transfers",
+    0,
+    identity=Text,
+    time=BigInteger,
+    sender=Text,
+    payee=Text,
+    chain=Text,
+    block=BigInteger,
+    content=Text,
 )
 Index("transfers_by_identity", transfers.c.identity, unique=True)
-Index("transfers_by_sender", transfers.c.sender, transfers.c.place)
-Index("transfers_by_payee", transfers.c.payee, transfers.c.place)
+Index("transfers_by_sender", transfers.c.sender, transfers.c.time)
+Index("transfers_by_payee", transfers.c.payee, transfers.c.time)
+Index("transfers_by_block", transfers.c.chain, transfers.c.block, **where("block >= 0"))
 
-# An address's running totals after a transfer, and where each thing that they count once first
+# The best report from each other block that a transfer was seen in, in case a block is withdrawn.
+other_reports = _table(
+    "other_reports",
+    3,
+    identity=Text,
+    block=BigInteger,
+    block_hash=Text,
+    chain=Text,
+    withdrawn=Boolean,
+    content=Text,
+)
+Index("other_reports_by_block", other_reports.c.chain, other_reports.c.block)
+withdrawn_blocks = _table("withdrawn_blocks", 2, hash=Text, chain=Text)
+
+# An account's totals at the end of a moment, and when each thing that they count once first
 # appeared. Both only spare reading a history again.
-snapshots = _table("snapshots", 2, address=Text, place=LargeBinary, content=Text)
-marks = _table("marks", 2, address=Text, mark=Text, place=LargeBinary)
+summaries = _table("summaries", 2, account=Text, time=BigInteger, content=Text)
+first_seen = _table("first_seen", 2, account=Text, mark=Text, time=BigInteger)
 
-# The part of a transfer that came from denied addresses, where there is one.
-taints = _table("taints", 2, payee=Text, place=LargeBinary, sender=Text, asset=Text, amount=Text)
-Index("taints_by_sender", taints.c.sender, taints.c.place)
+# The part of a transfer that came from denied addresses, and the transfer that most of it came by.
+taints = _table("taints", 1, identity=Text, source=Text, content=Text)
+# The accounts that exposure has reached, with the ledger's version when it last changed for each.
+traced = _table("traced", 1, account=Text, version=BigInteger)
+# What a traced account had received at the end of a moment.
+holdings = _table("holdings", 2, account=Text, time=BigInteger, content=Text)
+# Accounts whose payments must be worked out again from a time on, and how many to read at once.
+backlog = _table("backlog", 1, account=Text, time=BigInteger, span=Integer)
+Index("backlog_by_time", backlog.c.time)
 
-# Addresses whose taints must be worked out again, from a place on.
-exposure_work = _table("exposure_work", 1, address=Text, place=LargeBinary)
-Index("exposure_work_by_place", exposure_work.c.place)
+# Terms whose decisions must be routed again, the last one that was, and the ledger's version when
+# the term was added.
+rechecks = _table("recheck_terms", 1, term=Text, before_id=Text, version=BigInteger)
+Index("recheck_terms_by_progress", rechecks.c.before_id)
 
-# Terms whose CLEAR decisions must be routed again, and the last one that was.
-rechecks = _table("rechecks", 1, term=Text, before_id=Text)
-Index("rechecks_by_progress", rechecks.c.before_id)
+# One row. The first number rises when exposure changes, and the second with assets and prices.
+ledger_state = _table("ledger_state", 0, version=BigInteger, assets_version=BigInteger)
+
+assets = _table("assets", 2, chain=Text, id=Text, content=Text)
+prices = _table("prices", 2, symbol=Text, day=Text, usd=Text)
 
 lists = _table(
     "lists",
@@ -51,5 +84,6 @@ lists = _table(
     update_time=BigInteger,
     imported=Boolean,
 )
-list_entries = _table("list_entries", 2, address=Text, list=Text, reason=Text)
+# `written` is empty where it is the key.
+listed = _table("listed", 2, key=Text, list=Text, written=Text, reason=Text)
 policies = _table("policies", 1, version=BigInteger, text=Text)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from riskline.domain.errors import InvalidInputError
-from riskline.store.log.chain import START, Checkpoint
+from riskline.store.log.seal import START, Checkpoint
 
 
 def read(path: Path) -> list[Checkpoint]:

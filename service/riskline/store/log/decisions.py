@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from riskline.domain import ids
-from riskline.domain.addresses import folded
+from riskline.domain import addresses, ids
 from riskline.domain.batches import ROUTES
 from riskline.domain.decisions import Decision, Inputs, Route, Stored
 from riskline.domain.errors import NotFoundError, quoted
@@ -48,12 +47,13 @@ class DecisionFilter(NamedTuple):
     def admits(self, decision: Decision) -> bool:
         screening = decision.screening
         transfer, address = (screening.transfer, screening.address) if screening else (None, "")
-        transactions = "", folded(decision.transaction_id), transfer and transfer.hash
+        transactions = "", decision.transaction_id, transfer.hash if transfer else ""
+        subjects = "", decision.subject_id, address
         return (
             self.model in ("", decision.provenance.model)
             and self.route in (None, decision.score.route)
-            and folded(self.transaction_id) in transactions
-            and folded(self.subject_id) in ("", folded(decision.subject_id), address)
+            and addresses.key(self.transaction_id) in map(addresses.key, transactions)
+            and addresses.key(self.subject_id) in map(addresses.key, subjects)
         )
 
 
@@ -137,7 +137,7 @@ def search(
         return
     start, end = wanted.start_time or 0, wanted.end_time
     if text := wanted.transaction_id or wanted.subject_id:
-        found = with_terms(connection, [text], before_id)
+        found = with_terms(connection, addresses.spellings(text), before_id)
     else:
         bit = 1 << ROUTES.index(wanted.route) if wanted.route else 0b111
         span = records.place_of(start), _end_place(end, before_id)

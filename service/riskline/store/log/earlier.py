@@ -25,7 +25,7 @@ from riskline.domain.decisions import (
 )
 from riskline.store.backends import bulk
 from riskline.store.log import events, tables
-from riskline.store.log.chain import Chain, LinkKind, row_digest
+from riskline.store.log.seal import LinkKind, Seal, row_digest
 from riskline.store.log.tables import citations, decisions
 
 # Sorts after the key of every event and decision.
@@ -75,7 +75,7 @@ def sealed_to(connection: sa.Connection) -> str:
 
 def seal_step(connection: sa.Connection) -> bool:
     """Seals the next rows, and returns whether more are left."""
-    chain = Chain(connection)
+    seal = Seal(connection)
     if (done := sealed_to(connection)) == END:
         return False
     room = _ROWS_PER_STEP
@@ -85,18 +85,18 @@ def seal_step(connection: sa.Connection) -> bool:
             own.id > int(done or 0), own.position.is_(None)
         )
         for row in connection.execute(later.order_by(own.id).limit(room)):
-            chain.add(LinkKind.EARLIER_EVENT, events.key(row.id), row_digest(row))
+            seal.add(LinkKind.EARLIER_EVENT, events.key(row.id), row_digest(row))
             room -= 1
     later = sa.select(decisions).where(decisions.c.id > done).order_by(decisions.c.id)
     for row in connection.execute(later.limit(room)):
         plain = row.route == Route.CLEAR and row.case_id is None
-        chain.add(
+        seal.add(
             LinkKind.EARLIER_CLEAR if plain else LinkKind.EARLIER_DECISION, row.id, row_digest(row)
         )
         room -= 1
     if room:
-        chain.add(LinkKind.EARLIER_END, END, row_digest(()))
-    chain.flush()
+        seal.add(LinkKind.EARLIER_END, END, row_digest(()))
+    seal.flush()
     return not room
 
 

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from riskline.domain import limits
 from riskline.domain.cases import Event, EventKind, Verdict
 from riskline.domain.errors import RequestReusedError, quoted
+from riskline.domain.roles import Author
 from riskline.store.backends.bulk import insert_rows
 from riskline.store.backends.database import Database
-from riskline.store.log.chain import Chain, LinkKind, row_digest
+from riskline.store.log.seal import LinkKind, Seal, row_digest
 from riskline.store.log.tables import events
 
 # What the chain seals of an event, in this order.
@@ -33,28 +35,32 @@ class Request(NamedTuple):
         return hashlib.sha256(json.dumps(self.payload).encode()).digest()
 
 
+def request_of(author: Author, *payload: object) -> Request:
+    return Request(limits.check_text("request_id", author.request_id), [*payload, author.name])
+
+
 def append(connection: sa.Connection, event: Event, request: Request | None = None) -> None:
     """It takes the end of the chain, so it must follow the transaction's other locks."""
-    chain = Chain(connection)
-    append_all(connection, chain, [event], request)
-    chain.flush()
+    seal = Seal(connection)
+    append_all(connection, seal, [event], request)
+    seal.flush()
 
 
 def append_all(
-    connection: sa.Connection, chain: Chain, new: Sequence[Event], request: Request | None = None
+    connection: sa.Connection, seal: Seal, new: Sequence[Event], request: Request | None = None
 ) -> None:
     """A request goes with one event."""
     asked = (request.id, request.digest) if request and request.id else (None, None)
     rows = []
     for kind, time, actor, note, model, transaction, decision, case, verdict, _, details in new:
-        chain.last_event_id += 1
+        seal.last_event_id += 1
         row = (
-            *(chain.last_event_id, chain.position + 1, time, str(kind), model or None),
+            *(seal.last_event_id, seal.position + 1, time, str(kind), model or None),
             *(transaction or None, decision or None, case or None, actor or None),
             *(verdict and str(verdict), note or None, json.dumps(details) if details else None),
             *asked,
         )
-        chain.add(LinkKind.EVENT, key(chain.last_event_id), row_digest(row))
+        seal.add(LinkKind.EVENT, key(seal.last_event_id), row_digest(row))
         rows.append(row)
     insert_rows(connection, events, SEALED, rows)
 

@@ -10,35 +10,35 @@ import sqlalchemy as sa
 from riskline.domain import ids
 from riskline.domain.cases import DAY, EventKind
 from riskline.domain.errors import TamperedError
-from riskline.store.log import chain, earlier, events, records, tables
-from riskline.store.log.chain import Checkpoint, LinkKind
+from riskline.store.log import earlier, events, records, seal, tables
 from riskline.store.log.retention import FEWEST_DAYS
+from riskline.store.log.seal import Checkpoint, LinkKind
 from riskline.store.log.tables import calls, decisions
 
 _LINKS_AT_ONCE = 128
 _CALLS = (LinkKind.CALL, LinkKind.CLEAR_CALL)
 _EVENTS = (LinkKind.EVENT, LinkKind.EARLIER_EVENT)
 _DECISIONS = (LinkKind.EARLIER_DECISION, LinkKind.EARLIER_CLEAR)
-_links, _events = tables.chain.c, tables.events.c
+_links, _events = tables.links.c, tables.events.c
 _EARLIER = sa.text("kind >= 4")
 
 
-def check_chain(
+def check_seal(
     connection: sa.Connection, checkpoints: Sequence[Checkpoint], advance: Callable[[float], None]
 ) -> Checkpoint:
     """Returns the chain's end, or raises at the first bad record."""
-    pruned_before, end = _pruned_before(connection), chain.head(connection)
-    position, last, expected = 0, chain.START, sorted(checkpoints, reverse=True)
+    pruned_before, end = _pruned_before(connection), seal.head(connection)
+    position, last, expected = 0, seal.START, sorted(checkpoints, reverse=True)
     for link, content in _sealed(connection):
         if link.position != position + 1:
             raise TamperedError(f"position {position + 1} is missing from the chain")
         position = link.position
-        last = chain.link_hash(last, position, link.kind, link.key, _bytes(link.digest))
+        last = seal.link_hash(last, position, link.kind, link.key, _bytes(link.digest))
         problem = "has a link that does not follow from the one before" * (last != link.hash)
         if problem := problem or _problem(link, content, pruned_before):
             raise TamperedError(f"position {position}, {_name(link.kind, link.key)}, {problem}")
         while expected and expected[-1].position <= position:
-            if expected.pop() not in (Checkpoint(position, last), Checkpoint(0, chain.START)):
+            if expected.pop() not in (Checkpoint(position, last), Checkpoint(0, seal.START)):
                 raise TamperedError(
                     f"position {position} differs from the checkpoint: the chain was rewritten at "
                     "or before it, or this is another database"
@@ -49,7 +49,7 @@ def check_chain(
             f"position {position + 1} is missing: the chain ends there, and a checkpoint has "
             f"{expected[0].position}; its tail was cut off, or an older backup was restored"
         )
-    for name in _outside_the_chain(connection):
+    for name in _outside_the_seal(connection):
         raise TamperedError(f"{name} is not in the chain")
     return end
 
@@ -63,7 +63,7 @@ def unsealed_rows(connection: sa.Connection) -> int:
 
 def of_events(connection: sa.Connection, event_ids: Sequence[int]) -> dict[int, Checkpoint]:
     own = sa.select(_events.id, _links.position, _links.hash).where(_events.id.in_(event_ids))
-    joined = own.join_from(tables.events, tables.chain, _events.position == _links.position)
+    joined = own.join_from(tables.events, tables.links, _events.position == _links.position)
     found = {key: Checkpoint(*link) for key, *link in connection.execute(joined)}
     older = _of_earlier(connection, [events.key(key) for key in event_ids if key not in found])
     return found | {int(key): link for key, link in older.items()}
@@ -72,7 +72,7 @@ def of_events(connection: sa.Connection, event_ids: Sequence[int]) -> dict[int, 
 def of_decisions(connection: sa.Connection, decision_ids: Sequence[str]) -> dict[str, Checkpoint]:
     places = {key: records.place_of(*ids.locate(key) or (0, 0)) for key in decision_ids}
     own = sa.select(calls.c.place, calls.c.header, _links.position, _links.hash)
-    joined = own.join_from(calls, tables.chain, calls.c.position == _links.position)
+    joined = own.join_from(calls, tables.links, calls.c.position == _links.position)
     links = {
         (place, msgspec.json.decode(header)["prefix"]): Checkpoint(*link)
         for place, header, *link in connection.execute(
@@ -95,7 +95,7 @@ def _sealed(connection: sa.Connection) -> Iterator[tuple[sa.Row[Any], Sequence[A
         query = sa.select(*columns).where(columns[0].in_(keys))
         return {row[0]: row for row in connection.execute(query)} if keys else {}
 
-    query = sa.select(tables.chain).order_by(_links.position).limit(_LINKS_AT_ONCE)
+    query = sa.select(tables.links).order_by(_links.position).limit(_LINKS_AT_ONCE)
     links = connection.execute(query).all()
     while links:
         of_calls = [link.position for link in links if link.kind in _CALLS]
@@ -115,7 +115,7 @@ def _problem(link: sa.Row[Any], content: Sequence[Any] | None, pruned_before: in
         prunable = link.kind in (LinkKind.CLEAR_CALL, LinkKind.EARLIER_CLEAR)
         return "" if prunable and _moment(link.kind, link.key) < pruned_before else "was deleted"
     if link.kind not in _CALLS:
-        return "" if chain.row_digest(content) == link.digest else "was changed"
+        return "" if seal.row_digest(content) == link.digest else "was changed"
     record = records.Record(*content[1:])
     try:
         if record.digest() != link.digest:
@@ -144,7 +144,7 @@ def _pruned_before(connection: sa.Connection) -> int:
     return latest
 
 
-def _outside_the_chain(connection: sa.Connection) -> Iterator[str]:
+def _outside_the_seal(connection: sa.Connection) -> Iterator[str]:
     def first(rows: sa.Select[Any], key: sa.ColumnElement[Any], kinds: Sequence[LinkKind]) -> Any:
         linked = sa.select(key).where(_links.kind.in_(list(map(int, kinds))))
         return connection.scalar(sa.select(sa.func.min(rows.except_(linked).subquery().c[0])))

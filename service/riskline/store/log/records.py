@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from riskline.domain import batches, ids
 from riskline.domain.batches import NO_DETAILS, ROUTE_SHIFT, Decisions, Details
-from riskline.domain.decisions import Provenance, Stored, Thresholds, Versions
+from riskline.domain.decisions import Provenance, Screening, Stored, Thresholds, Versions
 from riskline.store.log import terms
-from riskline.store.log.chain import row_digest
+from riskline.store.log.seal import row_digest
 
 ROWS = 256
 # A place is the call's moment, then the record's number within the call.
@@ -91,6 +92,8 @@ class Record(NamedTuple):
                 continue
             text = start + _NUMBERS.size + 4 * header.features
             transaction_id, subject_id, details = _decode_text(body[text : starts[index + 1]])
+            if details.screening and not details.screening.chain:
+                details = replace(details, screening=_without_chains(details.screening))
             decision = batches.decision(
                 *(stamp, first + index, provenance, header.versions, transaction_id, subject_id),
                 *(_NUMBERS.unpack_from(body, start), codes[index], details),
@@ -162,6 +165,13 @@ def moment_of(place: int) -> int:
 
 def first_row(place: int) -> int:
     return place % (1 << _NUMBER_BITS) * ROWS
+
+
+def _without_chains(old: Screening) -> Screening:
+    """Its transfers are from before there were chains, and must not pass for Ethereum's."""
+    path = tuple(hop._replace(chain="") for hop in old.exposure.path)
+    transfer = old.transfer and old.transfer._replace(chain="")
+    return old._replace(transfer=transfer, exposure=old.exposure._replace(path=path))
 
 
 def _body(rows: list[bytes]) -> bytes:

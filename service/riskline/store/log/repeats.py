@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from riskline.domain.batches import NO_DETAILS, Call, Decisions
+from riskline.domain.batches import NO_DETAILS, Call, Decisions, Question
+from riskline.domain.transfers import Source, Transfer
 from riskline.store.backends import bulk
 from riskline.store.log import decisions, events, tables
 
@@ -56,16 +57,31 @@ def digest(call: Call) -> bytes:
     """
     named = zip(call.transaction_ids, call.subject_ids, strict=True)
     rows: list[tuple[object, ...]] = [(name, subject, None, None, ()) for name, subject in named]
-    for row in range(len(rows)) if call.screened else call.details:
+    for row in range(len(rows)) if call.questions else call.details:
         own = call.details.get(row, NO_DETAILS)
-        more: dict[str, object] = {"request_review": own.request_review}
-        if call.screened:
-            address, transfer, direction = call.screened[row]
-            more |= {"address": address, "direction": direction}
-            more |= transfer._asdict() if transfer else {}
-        more = {name: value for name, value in more.items() if value}
-        first = (*rows[row][:2], own.event_time, own.attributes, own.parent_ids)
+        name, subject = rows[row][:2]
+        more: dict[str, object] = {"request_review": True} if own.request_review else {}
+        if call.questions:
+            sent = call.as_sent[row]
+            more |= _fields_of(sent)
+            name = sent.transfer.id if sent.transfer else sent.address
+            subject = sent.address if subject == call.questions[row].address else subject
+        first = name, subject, own.event_time, own.attributes, own.parent_ids
         rows[row] = (*first, more) if more else first
     described = _canonical_json([call.model, call.explain, call.edges is not None, rows])
     features = call.features.astype("<f4", copy=False).tobytes()
     return hashlib.sha256(described.encode() + features).digest()
+
+
+def _fields_of(sent: Question) -> dict[str, object]:
+    fields: dict[str, object] = {"address": sent.address, "direction": sent.direction}
+    if sent.transfer:
+        named = zip(Transfer._fields, sent.transfer, strict=True)
+        fields |= {name: value for name, value in named if value}
+        if sent.transfer.source is Source.TABLE:
+            del fields["source"]
+    elif sent.chain:
+        fields["chain"] = sent.chain
+    if sent.value_usd is not None:
+        fields["value_usd"] = str(sent.value_usd)
+    return fields

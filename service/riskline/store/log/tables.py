@@ -61,7 +61,7 @@ events = Table(
     Index("one_event_a_request", "request_id", unique=True, **where("request_id IS NOT NULL")),
 )
 
-chain = Table(
+links = Table(
     "chain",
     metadata,
     Column("position", Number, primary_key=True, autoincrement=False),

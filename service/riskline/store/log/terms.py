@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from riskline.domain import addresses
 from riskline.domain.batches import Details
 from riskline.domain.decisions import Lineage, Screening
 
@@ -16,6 +17,13 @@ Hashes = NDArray[np.uint32]
 def scored(address: str) -> str:
     """Finds the decisions that scored an address, and not those where it was the other party."""
     return f"\1{address}"
+
+
+def spellings(term: str) -> list[str]:
+    """A decision's terms are as its addresses and hash were written."""
+    if term == scored(term[1:]):
+        return list(map(scored, addresses.spellings(term[1:])))
+    return addresses.spellings(term)
 
 
 def citing(decision_id: str) -> str:

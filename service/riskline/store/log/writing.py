@@ -7,14 +7,14 @@ import sqlalchemy as sa
 
 from riskline.domain import ids
 from riskline.domain.batches import ROUTE_CODE, Call, Decisions
-from riskline.domain.cases import DAY, Event, EventKind, ReviewPolicy
+from riskline.domain.cases import DAY, Event, EventKind, ReviewSettings
 from riskline.domain.decisions import Route
 from riskline.domain.errors import UnavailableError
 from riskline.store.backends import bulk
 from riskline.store.cases.intake import CaseIntake
 from riskline.store.log import decisions, events, records, repeats, tables
-from riskline.store.log.chain import Chain, LinkKind
 from riskline.store.log.retention import FEWEST_DAYS
+from riskline.store.log.seal import LinkKind, Seal
 
 _COLUMNS = ("position", *records.Record._fields)
 _FLAG = ROUTE_CODE[Route.FLAG]
@@ -35,24 +35,24 @@ class Entry(NamedTuple):
         return cls(call, made, list(records.drafts(made)), needing_review, audited)
 
 
-def record(connection: sa.Connection, entries: Sequence[Entry], policy: ReviewPolicy) -> None:
+def record(connection: sa.Connection, entries: Sequence[Entry], settings: ReviewSettings) -> None:
     """Takes one model's calls, and gives their decisions their `case_ids`."""
     _keep_cited(connection, entries)
     repeats.remember(connection, [(entry.call, entry.made) for entry in entries])
     scored = [name for entry in entries for name in entry.made.transaction_ids]
-    intake = CaseIntake(connection, entries[0].made.provenance.model, scored, policy)
+    intake = CaseIntake(connection, entries[0].made.provenance.model, scored, settings)
     happened = [event for entry in entries for event in _open_cases(entry, intake)]
     happened += intake.flush()
 
     finished = [draft.finished() for entry in entries for draft in entry.drafts]
-    chain = Chain(connection)
+    seal = Seal(connection)
     rows: bulk.Tuples = [
-        (chain.add(LinkKind.CLEAR_CALL if plain else LinkKind.CALL, str(one.place), digest), *one)
+        (seal.add(LinkKind.CLEAR_CALL if plain else LinkKind.CALL, str(one.place), digest), *one)
         for one, digest, plain in finished
     ]
     bulk.insert_rows(connection, tables.calls, _COLUMNS, rows)
-    events.append_all(connection, chain, happened)
-    chain.flush()
+    events.append_all(connection, seal, happened)
+    seal.flush()
 
 
 def _open_cases(entry: Entry, intake: CaseIntake) -> list[Event]:
@@ -68,11 +68,9 @@ def _open_cases(entry: Entry, intake: CaseIntake) -> list[Event]:
             )
         if row in needing or row in audited or has_case(name):
             decision = made.decision(row)
-            kind, case_id = intake.take(
-                decision, moment, needed=row in needing, drawn=row in audited
-            )
-            made.case_ids[row] = case_id
-            happened.append(Event(kind, moment, "", "", model, name, decision.id, case_id))
+            event = intake.take(decision, moment, needed=row in needing, drawn=row in audited)
+            made.case_ids[row] = event.case_id
+            happened.append(event)
     return happened
 
 

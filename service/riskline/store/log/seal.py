@@ -36,11 +36,11 @@ class Checkpoint(NamedTuple):
     hash: bytes
 
 
-class Chain:
+class Seal:
     """The chain's end, which is this transaction's until it commits. Take it last."""
 
     def __init__(self, connection: sa.Connection) -> None:
-        bulk.hold(connection, bulk.Lock.CHAIN)
+        bulk.hold(connection, bulk.Lock.SEAL)
         [(position, last, event_id)] = _HEAD.rows(connection)
         self.position: int = position or 0
         self.last_event_id: int = event_id or 0
@@ -55,10 +55,10 @@ class Chain:
         return self.position
 
     def flush(self) -> None:
-        bulk.insert_rows(self._connection, tables.chain, _COLUMNS, self._links)
+        bulk.insert_rows(self._connection, tables.links, _COLUMNS, self._links)
 
 
-_COLUMNS = tables.chain.c.keys()
+_COLUMNS = tables.links.c.keys()
 
 
 def link_hash(before: bytes, position: int, kind: int, key: str, digest: bytes) -> bytes:

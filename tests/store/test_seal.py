@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from riskline.domain.batches import Call, Details, Screened
-from riskline.domain.cases import CaseFilter, Command, ReviewPolicy, Verdict
+from riskline.domain.cases import CaseFilter, Command, ReviewSettings, Verdict
 from riskline.domain.errors import ConflictError, TamperedError
 from riskline.domain.transfers import Transfer
 from riskline.review import evidence, rules
@@ -24,7 +24,7 @@ def case(database, database_url):
     """The chain: 1 a model, 2 a CLEAR call, 3 a call, 4 its flag, 5 its case, 6 the verdict."""
     store_call(database, "CLEAR")
     store_call(database, "CLEAR", "FLAG", "REVIEW")
-    desk = ReviewDesk(database, ReviewPolicy())
+    desk = ReviewDesk(database, ReviewSettings())
     [opened] = desk.queue(CaseFilter(), None, 1)
     desk.apply(rules.resolve, Command(opened.id, "analyst", verdict=Verdict.ILLICIT))
     assert verify(database).position == 6

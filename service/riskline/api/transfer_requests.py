@@ -1,0 +1,132 @@
+"""Checks callers' transfers, addresses, assets and prices."""
+
+from collections.abc import Iterable, Sequence
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+
+from riskline.api.requests import at_row, read_attributes, read_choice
+from riskline.domain import addresses, chains, limits, reports, totals
+from riskline.domain.addresses import folded
+from riskline.domain.assets import ETHER, Asset
+from riskline.domain.batches import Call, Details, Question
+from riskline.domain.errors import InvalidInputError, quoted
+from riskline.domain.messages import read_transfer
+from riskline.domain.transfers import Direction, Kind, Transfer, checked
+from riskline.domain.values import read_dollars
+from riskline.models.slot import Slot
+from riskline.v1 import ledger_pb2, transfer_pb2
+
+_MOST_PRICES = 100_000
+
+
+def read_transfers(messages: Iterable[transfer_pb2.Transfer]) -> list[Transfer]:
+    return [transfer for _, transfer in _sent_and_checked(messages)]
+
+
+def read_transfers_call(message: ledger_pb2.ScoreTransfersRequest, slot: Slot) -> Call:
+    if slot.is_graph or not totals.LABELS.keys() >= set(slot.schema.names):
+        unknown = [quoted(name) for name in slot.schema.names if name not in totals.LABELS]
+        raise InvalidInputError(
+            f"model {slot.name} takes {unknown[0] if unknown else 'a graph'}, which the ledger "
+            "does not give; use a model of an address's totals"
+        )
+    questions: list[Question] = []
+    as_sent: list[Question] = []
+    request_id = limits.check_text("request_id", message.request_id)
+    call = Call(request_id, slot.name, [], [], np.empty((0, 0), "f4"), explain=message.explain)
+    call.questions, call.as_sent = questions, as_sent
+    items = list(message.transfers)
+    for index, (sent, transfer) in enumerate(_sent_and_checked(items)):
+        item = items[index]
+        try:
+            questions.append(question := _question(item, transfer))
+            call.subject_ids.append(
+                limits.check_text("subject_id", item.subject_id) or question.address
+            )
+            attributes = read_attributes(item.attributes) if item.attributes else None
+        except InvalidInputError as error:
+            raise at_row("transfers", index, item.hash, str(error), "hash") from None
+        call.transaction_ids.append(transfer.id)
+        call.details[index] = Details(transfer.time, attributes, request_review=item.request_review)
+        if request_id:
+            as_sent.append(_as_sent(question, sent))
+    for index, text in enumerate(message.addresses):
+        questions.append(question := read_address(text, message.chain, f"addresses[{index}]"))
+        as_sent.append(Question(folded(text.strip()), chain=message.chain))
+        call.transaction_ids.append(question.address)
+        call.subject_ids.append(question.address)
+    return call
+
+
+def read_address(text: str, chain: str, field: str = "address") -> Question:
+    address = addresses.parse(text, field)
+    chain = chain and chains.parse(chain)
+    return Question(address.on(chain) if chain else address.written, chain=chain)
+
+
+def read_asset(message: ledger_pb2.Asset) -> Asset:
+    if not message.HasField("decimals"):
+        raise InvalidInputError("decimals is unset; give those of the token's contract")
+    peg = read_dollars("peg_usd", message.peg_usd) if message.peg_usd else None
+    chain = message.chain or addresses.lenient(message.contract).chain or chains.ETHEREUM
+    return Asset(chain, message.contract, message.symbol, message.decimals, peg, message.priced_as)
+
+
+def read_prices(messages: Sequence[ledger_pb2.Price]) -> dict[date, Decimal]:
+    if not 0 < len(messages) <= _MOST_PRICES:
+        raise InvalidInputError(f"prices has {len(messages):,} rows; send 1 to {_MOST_PRICES:,}")
+    prices: dict[date, Decimal] = {}
+    for index, item in enumerate(messages):
+        try:
+            day, usd = date.fromisoformat(item.date), read_dollars("usd", item.usd)
+            if not usd or prices.setdefault(day, usd) != usd:
+                raise InvalidInputError("give each day one price, above 0")
+        except ValueError:
+            raise at_row("prices", index, item.date, "write it as 2025-03-01", "date") from None
+        except InvalidInputError as error:
+            raise at_row("prices", index, item.date, str(error), "date") from None
+    return prices
+
+
+def _sent_and_checked(messages: Iterable[transfer_pb2.Transfer]) -> list[tuple[Transfer, Transfer]]:
+    found: list[tuple[Transfer, Transfer]] = []
+    first: dict[tuple[object, ...], int] = {}
+    for index, item in enumerate(messages):
+        try:
+            found.append((sent := read_transfer(item), new := checked(sent)))
+            parties = new.sender, new.recipient
+            identity = new.chain, new.hash, new.kind, new.asset, parties, new.occurrence
+            same = first.setdefault(identity, index)
+            if same != index and reports.contradict(found[same][1], new):
+                raise InvalidInputError(
+                    f"transfers[{same}] is the same transfer with another amount; correct one or, "
+                    "if there were two, give this one another occurrence"
+                )
+        except InvalidInputError as error:
+            raise at_row("transfers", index, item.hash, str(error), "hash") from None
+    return found
+
+
+def _question(item: transfer_pb2.Transfer, transfer: Transfer) -> Question:
+    direction = (item.direction and read_choice(item, "direction", Direction)) or Direction.DEPOSIT
+    if not (address := transfer.screened_address(direction)):
+        raise InvalidInputError("recipient is empty; a withdrawal needs one")
+    usd = read_dollars("value_usd", item.value_usd) if item.value_usd else None
+    return Question(address, transfer, direction, "", usd)
+
+
+def _as_sent(question: Question, sent: Transfer) -> Question:
+    """What a request's digest covers. Digests are stored, so this form must not change."""
+    asset = ETHER if sent.asset.upper() in ("", ETHER) else folded(sent.asset.strip())
+    spelled = sent._replace(
+        hash=folded(sent.hash.strip()),
+        sender=folded(sent.sender.strip()),
+        recipient=folded(sent.recipient.strip()),
+        created_contract=folded(sent.created_contract.strip()),
+        asset=asset,
+        decimals=sent.decimals if sent.kind is Kind.TOKEN else None,
+    )
+    address = spelled.screened_address(question.direction)
+    return Question(address, spelled, question.direction, "", question.value_usd)

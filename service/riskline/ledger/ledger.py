@@ -1,0 +1,234 @@
+"""The ledger as a stage: it records under a short lock, and reads outside it."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from riskline.domain import addresses, chains, released
+from riskline.domain.batches import Question
+from riskline.domain.decisions import Decision, Exposure, Screening
+from riskline.domain.transfers import Transfer
+from riskline.ledger import history, recording
+from riskline.ledger.exposure import following, reading
+from riskline.ledger.history import Summary
+from riskline.ledger.valuing import Valuer
+from riskline.ledger.viewpoint import Viewpoint
+from riskline.store.backends.database import Connection, Database
+from riskline.store.ledger import accounts, assets, state, transfers
+from riskline.store.ledger.state import State
+from riskline.store.ledger.transfers import Change, Row
+from riskline.telemetry.metrics import Metrics
+
+# In transfers read. Deposits wait for a step, so it is short.
+_BACKLOG_IN_A_STEP = 256
+
+_Result = TypeVar("_Result")
+
+
+class Known(NamedTuple):
+    screening: Screening
+    # In the order of `domain.totals.NAMES`.
+    totals: list[float]
+
+
+class Answers(NamedTuple):
+    # None where a long history must be summarised first.
+    known: list[Known | None]
+    viewpoints: list[Viewpoint]
+    state: State
+    summaries: list[Summary]
+
+
+class Ledger:
+    def __init__(self, database: Database, metrics: Metrics) -> None:
+        self.database, self._metrics = database, metrics
+        self._valuer = 0, Valuer()
+
+    def record(self, reports: Iterable[Transfer]) -> int:
+        """Returns how many transfers were new."""
+        with self.database.read() as connection:
+            valuer = self.valuer(connection)
+        return self._record(list(map(Row.of, map(valuer.in_known_units, reports)))).added
+
+    def record_and_place(self, questions: Sequence[Question], valuer: Valuer) -> list[Viewpoint]:
+        """Records their transfers, and says where the ledger has each question."""
+        rows = {
+            index: Row.of(valuer.in_known_units(question.transfer))
+            for index, question in enumerate(questions)
+            if question.transfer
+        }
+        standing = self._record(list(rows.values())).standing if rows else {}
+        if len(rows) == len(questions):
+            return _viewpoints(questions, rows, standing, {})
+        with self.database.read() as connection:
+            return _viewpoints(questions, rows, standing, _usual_chains(connection, questions))
+
+    def answer(
+        self, connection: Connection, questions: Sequence[Question], viewpoints: list[Viewpoint]
+    ) -> Answers:
+        """Its cost is bounded by the number of questions."""
+        now = state.read(connection)
+        totals = history.read(connection, viewpoints, to_the_end=False)
+        exposures = reading.exposures(connection, viewpoints, now)
+        known = _known(questions, viewpoints, totals, exposures, self.valuer(connection, now))
+        return Answers(known, viewpoints, now, totals.summaries)
+
+    def screenings_now(self, connection: Connection, then: Sequence[Screening]) -> list[Screening]:
+        """Earlier decisions' screenings, with today's exposure."""
+        questions = [Question.of(one) for one in then]
+        viewpoints, now = place(connection, questions), state.read(connection)
+        exposures = reading.exposures(connection, viewpoints, now)
+        valuer = self.valuer(connection, now)
+        return [
+            _screening(question, viewpoint, one.history_length, exposure, valuer)
+            for question, viewpoint, one, exposure in zip(
+                questions, viewpoints, then, exposures, strict=True
+            )
+        ]
+
+    def keep(self, made: Sequence[Summary]) -> None:
+        if made:
+            self._under_lock(partial(history.keep, made=made), synced=False)
+
+    def summarise_step(self, viewpoint: Viewpoint) -> bool:
+        """One page of a long history. Returns whether the viewpoint is still out of reach."""
+        with self.database.read() as connection:
+            [found], made = history.read(connection, [viewpoint], to_the_end=False)
+        self.keep(made)
+        return found is None
+
+    def catch_up_step(self) -> bool:
+        """Returns whether there was a backlog."""
+        with self.database.read() as connection:
+            if state.read(connection).backlog_time is None:
+                return False
+        return self._under_lock(partial(following.step, budget=_BACKLOG_IN_A_STEP), synced=False)
+
+    def valuer(self, connection: Connection, now: State | None = None) -> Valuer:
+        now = now or state.read(connection)
+        if (last := self._valuer)[0] != now.assets_version:
+            made = Valuer(assets.added(connection), assets.every_price(connection))
+            self._valuer = last = now.assets_version, made
+        return last[1]
+
+    def _record(self, rows: list[Row]) -> Change:
+        change = self._under_lock(partial(recording.record, rows=rows))
+        self._metrics.recorded.inc(change.added)
+        return change
+
+    def _under_lock(self, work: Callable[[Connection], _Result], *, synced: bool = True) -> _Result:
+        taken = 0.0
+
+        def write(connection: Connection) -> _Result:
+            nonlocal taken
+            state.hold(connection)
+            taken = time.perf_counter()
+            return work(connection)
+
+        result = self.database.write(write, synced=synced)
+        self._metrics.ledger_lock_seconds.inc(time.perf_counter() - taken)
+        return result
+
+
+def look_up(connection: Connection, questions: Sequence[Question]) -> list[Known]:
+    """Of addresses. It stores nothing, and reads histories of any length."""
+    viewpoints = place(connection, questions)
+    totals = history.read(connection, viewpoints, to_the_end=True)
+    exposures = reading.exposures(connection, viewpoints, state.read(connection))
+    return list(filter(None, _known(questions, viewpoints, totals, exposures, Valuer())))
+
+
+def place(connection: Connection, questions: Sequence[Question]) -> list[Viewpoint]:
+    """Of questions whose transfers were recorded before."""
+    rows = {index: Row.of(own.transfer) for index, own in enumerate(questions) if own.transfer}
+    identities = [row.identity for row in rows.values()]
+    standing: dict[str, Transfer | None] = {row.identity: row.transfer for row in rows.values()}
+    standing |= transfers.standing(connection, identities)
+    standing |= dict.fromkeys(transfers.withdrawn_among(connection, identities))
+    return _viewpoints(questions, rows, standing, _usual_chains(connection, questions))
+
+
+def withdrawn_among(connection: Connection, made: Iterable[Decision]) -> set[str]:
+    """The ids of those decisions whose transfers have left the chain."""
+    identities = {
+        decision.id: released.upgraded(decision.screening.transfer).identity.hex()
+        for decision in made
+        if decision.screening and decision.screening.transfer
+    }
+    gone = transfers.withdrawn_among(connection, identities.values())
+    return {key for key, identity in identities.items() if identity in gone}
+
+
+def _usual_chains(connection: Connection, questions: Sequence[Question]) -> dict[str, str]:
+    """For each address that is asked about on no chain: its form's, unless only another has it."""
+    asked = {own.address for own in questions if not (own.transfer or own.chain)}
+    active: dict[str, list[str]] = {}
+    for account in accounts.with_keys(connection, set(map(addresses.key, asked))):
+        active.setdefault(accounts.key_of(account), []).append(accounts.chain_of(account))
+    usual = {address: addresses.lenient(address).chain or chains.ETHEREUM for address in asked}
+    return {
+        address: chain if chain in (own := active.get(addresses.key(address), [chain])) else own[0]
+        for address, chain in usual.items()
+    }
+
+
+def _viewpoints(
+    questions: Sequence[Question],
+    rows: Mapping[int, Row],
+    standing: Mapping[str, Transfer | None],
+    usual_chains: Mapping[str, str],
+) -> list[Viewpoint]:
+    found = []
+    for index, question in enumerate(questions):
+        if row := rows.get(index):
+            stands = standing[row.identity]
+            transfer = stands or row.transfer
+            own = Viewpoint(
+                account=row.sender if question.address == transfer.sender else row.payee,
+                address=question.address,
+                chain=row.chain,
+                transfer=transfer,
+                identity=row.identity,
+                direction=question.direction,
+                time=transfer.time,
+                withdrawn=stands is None,
+            )
+        else:
+            chain = question.chain or usual_chains[question.address]
+            address = addresses.lenient(question.address).on(chain)
+            own = Viewpoint(accounts.named(address, chain), address, chain)
+        found.append(own)
+    return found
+
+
+def _known(
+    questions: Sequence[Question],
+    viewpoints: Sequence[Viewpoint],
+    totals: history.Reading,
+    exposures: Sequence[Exposure],
+    valuer: Valuer,
+) -> list[Known | None]:
+    return [
+        found
+        and Known(_screening(question, viewpoint, found.length, exposure, valuer), found.values)
+        for question, viewpoint, found, exposure in zip(
+            questions, viewpoints, totals.rows, exposures, strict=True
+        )
+    ]
+
+
+def _screening(
+    question: Question, viewpoint: Viewpoint, length: int, exposure: Exposure, valuer: Valuer
+) -> Screening:
+    transfer = question.transfer and valuer.in_known_units(question.transfer)
+    return Screening(
+        address=viewpoint.address,
+        transfer=transfer,
+        direction=question.direction,
+        history_length=length,
+        exposure=exposure,
+        chain=viewpoint.chain,
+        value=transfer and valuer.value(transfer, question.value_usd),
+        withdrawn=viewpoint.withdrawn,
+    )

@@ -1,0 +1,67 @@
+"""Moves a ledger of format 0005 into today's tables. Each step commits, so a kill loses none."""
+
+import logging
+from collections import defaultdict
+
+import msgspec
+import sqlalchemy as sa
+
+from riskline.domain import addresses, released
+from riskline.domain.policy import Entry, ListKind
+from riskline.domain.transfers import Transfer
+from riskline.store.backends import bulk
+from riskline.store.ledger import backlog, policies, rechecks, transfers
+
+_log = logging.getLogger(__name__)
+
+_ROWS_PER_STEP = 20_000
+
+_TRANSFERS = bulk.Query("SELECT place, content FROM unmoved_transfers ORDER BY place LIMIT ?")
+_TRANSFERS_MOVED = bulk.Query("DELETE FROM unmoved_transfers WHERE place <= ?")
+_ENTRIES = bulk.Query(
+    "SELECT address, list, reason FROM unmoved_entries ORDER BY address, list LIMIT ?"
+)
+_ENTRIES_MOVED = bulk.Query("DELETE FROM unmoved_entries WHERE (address, list) <= (?, ?)")
+# Two spellings of one key are now one entry.
+_RECOUNT = "UPDATE lists SET size = (SELECT count(*) FROM listed WHERE list = name)"
+
+_decode = msgspec.json.Decoder(Transfer).decode
+
+
+def step(connection: sa.Connection) -> bool:
+    """Returns whether there was anything to move. The service starts only once there is not."""
+    if not sa.inspect(connection).has_table("unmoved_transfers"):
+        return False
+    # Transfers go first, so that each denied address finds all that it has sent.
+    if not (_move_transfers(connection) or _move_entries(connection)):
+        for statement in (_RECOUNT, "DROP TABLE unmoved_transfers", "DROP TABLE unmoved_entries"):
+            connection.exec_driver_sql(statement)
+    return True
+
+
+def _move_transfers(connection: sa.Connection) -> bool:
+    if found := _TRANSFERS.rows(connection, _ROWS_PER_STEP):
+        stored = (_decode(content)._replace(chain="") for _, content in found)
+        transfers.record(connection, [transfers.Row.of(released.upgraded(one)) for one in stored])
+        _TRANSFERS_MOVED.rows(connection, found[-1][0])
+        _log.info("Upgrading the ledger: moved %d more transfers", len(found))
+    return bool(found)
+
+
+def _move_entries(connection: sa.Connection) -> bool:
+    if not (found := _ENTRIES.rows(connection, _ROWS_PER_STEP)):
+        return False
+    by_list: dict[str, dict[str, Entry]] = defaultdict(dict)
+    for written, name, reason in found:
+        own, key = by_list[name], addresses.key(written)
+        if reason or key not in own:
+            own[key] = Entry(written, reason)
+    lists = policies.every_list(connection)
+    for name, entries in by_list.items():
+        policies.put_entries(connection, name, entries)
+        if lists[name].kind is ListKind.DENY:
+            backlog.add_listed(connection, entries, denied=True)
+            # A listing now holds for every spelling of its key.
+            rechecks.add(connection, entries)
+    _ENTRIES_MOVED.rows(connection, *found[-1][:2])
+    return True
