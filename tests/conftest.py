@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from loadtests.plumbing.postgresql import Postgresql, programs
 from riskline.store.backends.database import Database
-from tests.support.postgresql import Postgresql, programs
 from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

@@ -12,6 +12,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 import typer
 
+from loadtests.benchmarks import deposits
 from loadtests.plumbing import command, peer, results, rows, servers, traffic
 from loadtests.plumbing.command import Network
 from loadtests.plumbing.figures import Figure, number, report
@@ -30,6 +31,7 @@ _FINALISTS = 3
 
 
 class Row(StrEnum):
+    DEPOSITS = "deposits"
     SINGLE = "single"
     STREAM = "stream"
     BULK = "bulk"
@@ -204,10 +206,11 @@ def main(
         bool, typer.Option("--short", help="One brief round, to see that it works. Noisy.")
     ] = False,
 ) -> bool:
-    """Measure Riskline, with every decision durable, against MLServer, which stores nothing."""
+    """Measure deposits against Score, and Score, with every decision durable, against MLServer."""
     if short:
         rounds, seconds = 1, 0.3
     chosen, load = row or list(Row), Load(seconds, connections=connections, timeout=60)
+    met = [deposits.main(None, rounds, seconds)] if Row.DEPOSITS in chosen else []
     figures: dict[Network, list[Figure]] = {one: [] for one in network or Network}
     for one in figures:
         if wanted := [comparison for comparison in COMPARISONS if comparison.row in chosen]:
@@ -218,7 +221,7 @@ def main(
             from loadtests.benchmarks import engine
 
             figures[one] += engine.measure(one, rounds, most=10_000 if short else 100_000)
-    met = [report(one.label, found) for one, found in figures.items()]
+    met += [report(one.label, found) for one, found in figures.items() if found]
     return all(met)
 
 

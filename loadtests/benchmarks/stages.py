@@ -15,11 +15,14 @@ from loadtests.plumbing.command import Network
 from loadtests.plumbing.figures import number, print_columns
 from riskline.api import replies, requests
 from riskline.bundle import folder
+from riskline.domain.batches import Decisions
 from riskline.domain.cases import ReviewSettings
 from riskline.engines.base import Device
+from riskline.ledger.ledger import Ledger
 from riskline.models.slot import Slot
 from riskline.models.table_model import TableModel
 from riskline.scoring import batch
+from riskline.scoring.log import Log
 from riskline.scoring.pipeline import Pipeline
 from riskline.store.backends.database import Database
 from riskline.store.log import lookups, writing
@@ -33,7 +36,7 @@ _FRAME_BYTES = 5
 _STAGES = (
     ("Read and check", requests, "read_score_call"),
     ("Sweep", TableModel, "sweep"),
-    ("Repeats, lists and routes", Pipeline, "run"),
+    ("Repeats, lists and routes", Pipeline, "score"),
     ("Reasons", batch.Batch, "entries"),
     ("Encode and hash", writing.Entry, "of"),
     ("Cases, commit and sync", Database, "write"),
@@ -80,13 +83,14 @@ def _measure(
             stack.enter_context(
                 mock.patch.object(owner, method, timed(name, getattr(owner, method)))
             )
-        pipeline = Pipeline(slot, batch.of_rows, database, metrics, ReviewSettings())
+        pipeline = Pipeline(
+            slot, Ledger(database, metrics), Log(database, ReviewSettings()), metrics
+        )
         for done in range(batches):
             wire = [sent.fresh_message()[_FRAME_BYTES:] for _ in range(calls)]
             read = [requests.read_score_call(ScoreRequest.FromString(one), slot) for one in wire]
-            for made in pipeline.run(read):
-                if made is None or isinstance(made, Exception):
-                    raise made or AssertionError
+            for made in pipeline.score(batch.of_rows, read):
+                assert isinstance(made, Decisions), made
                 replies.decisions(made)
             if done % 16 == 0:
                 lookups.index_step(database)

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from loadtests.plumbing import networks
+from loadtests.plumbing.servers import Store
 from riskline.cli import terminal
 from riskline.domain.errors import InvalidInputError, RisklineError
 
@@ -34,6 +35,7 @@ class Network(StrEnum):
 NetworksOption = Annotated[
     list[Network] | None, typer.Option(help="Repeat for several. Default: both.")
 ]
+StoresOption = Annotated[list[Store] | None, typer.Option(help="Default: both.")]
 RoundsOption = Annotated[int, typer.Option(min=1, max=100, help="Figures are their medians.")]
 ServeOption = Annotated[
     str, typer.Option(metavar="FLAGS", help='More flags for riskline serve, such as "--workers 2".')

@@ -11,11 +11,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from pathlib import Path
 
 import psutil
 
-from loadtests.plumbing import metrics, networks
+from loadtests.plumbing import metrics, networks, postgresql
 from loadtests.plumbing.channel import Endpoint
 from loadtests.plumbing.generator import Load, Result, offer
 from loadtests.plumbing.traffic import Traffic
@@ -56,6 +57,28 @@ class Server:
     def _with_workers(self, read: Callable[[psutil.Process], float]) -> float:
         self.require_alive()
         return sum(map(read, [self.process, *self.process.children(recursive=True)]))
+
+
+class Store(StrEnum):
+    SQLITE = "sqlite"
+    POSTGRESQL = "postgresql"
+
+    @property
+    def label(self) -> str:
+        return "SQLite" if self is Store.SQLITE else "PostgreSQL"
+
+    @contextmanager
+    def new_database(self) -> Iterator[str]:
+        if self is Store.SQLITE:
+            with scratch() as folder:
+                yield f"sqlite:///{folder}/riskline.db"
+        elif not postgresql.programs():
+            raise UnavailableError(
+                "PostgreSQL is not installed; install it, or give --store sqlite"
+            )
+        else:
+            with postgresql.Postgresql() as server:
+                yield server.new_database()
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-from tests.support.postgresql import free_port
+from loadtests.plumbing.postgresql import free_port
 from tests.support.server import refusal, riskline
 
 

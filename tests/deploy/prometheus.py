@@ -8,8 +8,8 @@ import urllib.request
 
 import yaml
 
+from loadtests.plumbing.postgresql import free_port
 from tests.deploy.support import DEPLOY, RULES, program
-from tests.support.postgresql import free_port
 from tests.support.server import PATIENCE, eventually
 
 

@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
+from loadtests.plumbing.postgresql import Postgresql, programs
 from riskline.client import Tls
 from tests.deploy.support import DEPLOY, compose_config, copy_of_deploy, kustomized, program, run
 from tests.support.accounts import transaction
-from tests.support.postgresql import Postgresql, programs
 from tests.support.server import Server, eventually, refusal, riskline
 
 

@@ -8,12 +8,12 @@ import threading
 
 import pytest
 
+from loadtests.plumbing.postgresql import free_port
 from riskline.client import Verdict
 from tests.conftest import ROOT
 from tests.deploy.support import program, run
 from tests.support.accounts import FLAG
 from tests.support.casework import make_keys
-from tests.support.postgresql import free_port
 from tests.support.server import PATIENCE, Server, environment
 
 SECRET = {"RISKLINE_WEBHOOK_SECRET": f"whsec_{base64.b64encode(bytes(range(32))).decode()}"}

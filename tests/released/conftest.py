@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pytest
 
+from loadtests.plumbing.postgresql import programs
 from riskline.store.log import checkpoints
-from tests.support.postgresql import programs
 
 RELEASES = sorted(path.parent.name for path in Path(__file__).parent.glob("*/protos"))
 

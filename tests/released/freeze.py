@@ -17,6 +17,7 @@ from pathlib import Path
 
 from google.protobuf.json_format import MessageToDict
 
+from loadtests.plumbing.postgresql import Postgresql, programs
 from riskline.bundle import folder
 from riskline.client import Transaction, Verdict
 from tests.conftest import ROOT
@@ -25,7 +26,6 @@ from tests.graphs.support import graph_bundle, sample_graph
 from tests.released import ledger
 from tests.released.calls import send
 from tests.support import accounts
-from tests.support.postgresql import Postgresql, programs
 from tests.support.server import Server, eventually, riskline
 
 RECIPE = """

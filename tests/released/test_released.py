@@ -4,9 +4,11 @@ import json
 import os
 from contextlib import closing
 
+import grpc
 import pytest
 from google.protobuf.json_format import MessageToDict, ParseDict
 
+from loadtests.plumbing.postgresql import programs
 from riskline.domain import ids
 from riskline.domain.cases import DAY
 from riskline.domain.errors import TamperedError
@@ -14,7 +16,7 @@ from riskline.store.backends.database import Database
 from riskline.store.log import earlier, retention
 from tests.released.calls import empty_request, reply_to
 from tests.released.conftest import only
-from tests.support.postgresql import programs
+from tests.released.ledger import UNPREFIXED
 from tests.support.server import Server, eventually, riskline
 from tests.support.stored import drop_guards, run_sql, verify
 from tests.support.transfers import message
@@ -37,6 +39,11 @@ def test_every_call_can_be_retried_and_every_decision_replayed(released):
     with Server(released.url, *released.models) as server:
         eventually(lambda: not server.client.get_policy().pending_addresses)
         for method, request, reply in released.calls:
+            if request.get("add") == [{"address": UNPREFIXED}]:
+                # The release took an entry that could match nothing.
+                with pytest.raises(grpc.RpcError, match="put 0x before it"):
+                    repeat(server, method, request)
+                continue
             again = repeat(server, method, request)
             # A repeated change returns its case as it stands now, which GetCase checks.
             if method.startswith(("Score", "Get")):

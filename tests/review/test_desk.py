@@ -9,6 +9,7 @@ from riskline.access.keyring import create_key
 from riskline.domain import ids
 from riskline.domain.cases import (
     DAY,
+    PEOPLES_VERDICTS,
     Agreement,
     CaseFilter,
     CaseState,
@@ -139,7 +140,7 @@ def test_the_outcome_follows_the_route_and_then_the_verdict_as_webhooks_do(desk)
         score(desk, "CLEAR", audited=[0]),
     )
     assert [outcome(desk, d) for d in (cleared, flagged, audited)] == ["RELEASE", "HOLD", "RELEASE"]
-    for verdict, expected in zip(Verdict, ("RELEASE", "HOLD", "HOLD"), strict=True):
+    for verdict, expected in zip(PEOPLES_VERDICTS, ("RELEASE", "HOLD", "HOLD"), strict=True):
         decision = score(desk, "CLEAR")
         case = desk.open(decision.id, "first", "a complaint")
         assert (outcome(desk, decision), desk.open(decision.id, "second", "")) == ("PENDING", case)

@@ -9,13 +9,13 @@ import signal
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from loadtests.plumbing.postgresql import Postgresql, free_port
 from riskline.api.grpc.streams import WINDOW_ROWS
 from riskline.client import UnavailableError
 from riskline.v1.scoring_pb2 import ScoreStreamRequest
 from tests.support import accounts
 from tests.support.accounts import SCHEMA_ID, transaction
 from tests.support.load import Load
-from tests.support.postgresql import Postgresql, free_port
 from tests.support.server import Server, eventually
 
 

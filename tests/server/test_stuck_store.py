@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from loadtests.plumbing.postgresql import Postgresql, programs
 from riskline.client import UnavailableError
 from riskline.store import bundles
 from riskline.store.backends.database import Database
 from tests.support.accounts import BUNDLE, transaction
 from tests.support.casework import open_case
 from tests.support.load import Load
-from tests.support.postgresql import Postgresql, programs
 from tests.support.server import Server, eventually, riskline
 from tests.support.stored import assert_verifies, run_sql
 
@@ -69,7 +69,8 @@ def test_a_lost_standby_a_brief_outage_and_a_promotion_lose_nothing(tmp_path):
     with Postgresql() as primary:
         name = primary.new_database().rpartition("/")[2]
         with Postgresql(standby_of=primary) as standby:
-            primary.wait_for_standbys()
+            primary.require_standbys()
+            eventually(primary.has_synchronous_standby)
             hosts = f"host=127.0.0.1,127.0.0.1&port={primary.port},{standby.port}"
             url = f"postgresql://riskline@/{name}?{hosts}"
             with Server(url) as server:

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from loadtests.plumbing.postgresql import programs
 from riskline.client import Verdict
 from riskline.domain import cases
 from riskline.domain.decisions import GraphMode, Lineage
@@ -11,7 +12,6 @@ from riskline.store.log import decisions, retention
 from tests.support.accounts import transaction
 from tests.support.casework import open_case
 from tests.support.load import Load
-from tests.support.postgresql import programs
 from tests.support.server import Server, refusal, riskline
 from tests.support.stored import assert_verifies, store_call, verify
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from riskline.domain.batches import Call, Details, Screened
+from riskline.domain.batches import Call, Details, Question
 from riskline.domain.cases import CaseFilter, Command, ReviewSettings, Verdict
 from riskline.domain.errors import ConflictError, TamperedError
 from riskline.domain.transfers import Transfer
@@ -114,8 +114,10 @@ def test_evidence_carries_its_place_in_the_chain(database, database_url, case):
 
 
 def test_a_requests_digest_has_its_written_form():
-    def digest(details, screened=()):
-        return repeats.digest(Call("", "m", ["é"], ["s"], features, details, screened=screened))
+    def digest(details, questions=()):
+        call = Call("", "m", ["é"], ["s"], features, details, questions=questions)
+        call.as_sent = [question.transfer for question in questions]
+        return repeats.digest(call)
 
     def written(row):
         return hashlib.sha256(b'["m", false, false, [%s]]\0\0\x80?' % row).digest()
@@ -126,7 +128,10 @@ def test_a_requests_digest_has_its_written_form():
     assert digest({0: described}) == written(
         start + b'5, {"a": "2", "b": "1"}, ["p"], {"request_review": true}]'
     )
-    assert digest({}, [Screened("a", Transfer("h", 7, "a", "b", 3))]) == written(
-        start + b'null, null, [], {"address": "a", "amount": 3, "asset": "ETH", "direction": '
-        b'"DEPOSIT", "hash": "h", "kind": "EXTERNAL", "recipient": "b", "sender": "a", "time": 7}]'
+    assert (
+        digest({}, [Question("a", Transfer("h", 7, "a", "b", 3))])
+        == hashlib.sha256(
+            b'["m",false,[[["h",7,"a","b",3,"EXTERNAL","ETH",null,null,0,false,"","",null,"ethereum",1,'
+            b'"",false],"s",["DEPOSIT","",null],null,false]]]'
+        ).digest()
     )

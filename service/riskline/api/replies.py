@@ -45,10 +45,12 @@ def decisions(made: Decisions) -> bytes:
         if subject:
             one += _head(13, len(text := subject.encode())) + text
         if row in details or row in case_ids:
-            message = decision_pb2.Decision.FromString(one)
-            message.case_id = case_ids.get(row, "")
+            message = decision_pb2.Decision()
+            if row in case_ids:
+                message.case_id = case_ids[row]
             _add_details(message, details.get(row, NO_DETAILS))
-            one = message.SerializeToString()
+            # Readers merge the fields of a message that comes in pieces.
+            one += message.SerializeToString()
         parts += _head(1, len(one)), one
     return b"".join(parts)
 

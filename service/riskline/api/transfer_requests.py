@@ -8,12 +8,11 @@ import numpy as np
 
 from riskline.api.requests import at_row, read_attributes, read_choice
 from riskline.domain import addresses, chains, limits, reports, totals
-from riskline.domain.addresses import folded
-from riskline.domain.assets import ETHER, Asset
+from riskline.domain.assets import Asset
 from riskline.domain.batches import Call, Details, Question
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.messages import read_transfer
-from riskline.domain.transfers import Direction, Kind, Transfer, checked
+from riskline.domain.transfers import Direction, Transfer, checked
 from riskline.domain.values import read_dollars
 from riskline.models.slot import Slot
 from riskline.v1 import ledger_pb2, transfer_pb2
@@ -33,10 +32,10 @@ def read_transfers_call(message: ledger_pb2.ScoreTransfersRequest, slot: Slot) -
             "does not give; use a model of an address's totals"
         )
     questions: list[Question] = []
-    as_sent: list[Question] = []
     request_id = limits.check_text("request_id", message.request_id)
     call = Call(request_id, slot.name, [], [], np.empty((0, 0), "f4"), explain=message.explain)
-    call.questions, call.as_sent = questions, as_sent
+    call.questions = questions
+    as_sent: list[Transfer | str] = []
     items = list(message.transfers)
     for index, (sent, transfer) in enumerate(_sent_and_checked(items)):
         item = items[index]
@@ -50,13 +49,13 @@ def read_transfers_call(message: ledger_pb2.ScoreTransfersRequest, slot: Slot) -
             raise at_row("transfers", index, item.hash, str(error), "hash") from None
         call.transaction_ids.append(transfer.id)
         call.details[index] = Details(transfer.time, attributes, request_review=item.request_review)
-        if request_id:
-            as_sent.append(_as_sent(question, sent))
+        as_sent.append(sent)
     for index, text in enumerate(message.addresses):
         questions.append(question := read_address(text, message.chain, f"addresses[{index}]"))
-        as_sent.append(Question(folded(text.strip()), chain=message.chain))
+        as_sent.append(text)
         call.transaction_ids.append(question.address)
         call.subject_ids.append(question.address)
+    call.as_sent = as_sent
     return call
 
 
@@ -115,18 +114,3 @@ def _question(item: transfer_pb2.Transfer, transfer: Transfer) -> Question:
         raise InvalidInputError("recipient is empty; a withdrawal needs one")
     usd = read_dollars("value_usd", item.value_usd) if item.value_usd else None
     return Question(address, transfer, direction, "", usd)
-
-
-def _as_sent(question: Question, sent: Transfer) -> Question:
-    """What a request's digest covers. Digests are stored, so this form must not change."""
-    asset = ETHER if sent.asset.upper() in ("", ETHER) else folded(sent.asset.strip())
-    spelled = sent._replace(
-        hash=folded(sent.hash.strip()),
-        sender=folded(sent.sender.strip()),
-        recipient=folded(sent.recipient.strip()),
-        created_contract=folded(sent.created_contract.strip()),
-        asset=asset,
-        decimals=sent.decimals if sent.kind is Kind.TOKEN else None,
-    )
-    address = spelled.screened_address(question.direction)
-    return Question(address, spelled, question.direction, "", question.value_usd)

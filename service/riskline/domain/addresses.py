@@ -90,7 +90,9 @@ def lenient(text: str) -> Address:
 def key(text: str) -> str:
     """What any id is looked up by. It refuses nothing."""
     size = len(text)
-    if size < 33 or size > 91 or (size == 42 and _PLAIN_EVM.fullmatch(text)):
+    if size == 42 and _PLAIN_EVM.fullmatch(text):
+        return text
+    if size < 33 or size > 91 or ":" in text:
         return folded(text)
     if digits := _HASH.fullmatch(text) or _EVM.fullmatch(text):
         return f"0x{digits[1].lower()}"

@@ -123,8 +123,8 @@ class Call:
     # Makes it a whole graph: (paying, spending) rows, which the `parent_ids` repeat by id.
     edges: Indices | None = None
     questions: Sequence[Question] = ()
-    # The same in the caller's own spelling, which is what a retry repeats.
-    as_sent: Sequence[Question] = ()
+    # Their transfers and addresses in the caller's own spelling, which is what a retry repeats.
+    as_sent: Sequence[Transfer | str] = ()
     # Whether it would rather wait than be answered on stale exposure.
     may_wait: bool = True
     # Identifies the payload, where there is a request id.

@@ -1,6 +1,7 @@
 """Transfers that were stored before there were chains, as today's ledger keeps them."""
 
 from riskline.domain import assets
+from riskline.domain.addresses import folded
 from riskline.domain.assets import ETHER, USUAL_DECIMALS
 from riskline.domain.chains import ETHEREUM
 from riskline.domain.errors import InvalidInputError
@@ -32,6 +33,18 @@ def upgraded(stored: Transfer) -> Transfer:
     if stored.amount % scale == 0 and (too_large or _is_from_a_web_export(stored)):
         return now._replace(amount=stored.amount // scale)
     return now
+
+
+def as_spelled(sent: Transfer) -> Transfer:
+    """What was stored then for a transfer that a caller sends."""
+    return sent._replace(
+        hash=folded(sent.hash.strip()),
+        sender=folded(sent.sender.strip()),
+        recipient=folded(sent.recipient.strip()),
+        created_contract=folded(sent.created_contract.strip()),
+        asset=ETHER if sent.asset.upper() in ("", ETHER) else folded(sent.asset.strip()),
+        decimals=sent.decimals if sent.kind is Kind.TOKEN else None,
+    )
 
 
 def _is_from_a_web_export(stored: Transfer) -> bool:

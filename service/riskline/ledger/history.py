@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from riskline.domain.transfers import Transfer
@@ -12,9 +13,9 @@ from riskline.store.ledger import pages, summaries
 from riskline.store.ledger.pages import BEFORE_TIME, Page, Wanted
 from riskline.store.ledger.summaries import HISTORIES, Sighting
 
-_PAGE = 256
+_PAGE = 512
 # Reading fewer transfers again costs less than saving a summary does.
-_WORTH_A_SUMMARY = 6
+_WORTH_A_SUMMARY = 4
 
 
 class Summary(NamedTuple):
@@ -50,7 +51,7 @@ def read(connection: Connection, rows: Sequence[Viewpoint], *, to_the_end: bool)
         wanted = [walk.wanted() for walk in walks.values()]
         found = HISTORIES.pages(connection, wanted, _PAGE)
         asked = [mark for page in found for mark in walks[page.account].open(page)]
-        for account, mark in summaries.seen(connection, asked):
+        for account, mark, _ in summaries.seen(connection, asked):
             walks[account].totals.seen.add(mark)
         going_on = [account for account, walk in walks.items() if walk.read_page() or to_the_end]
         walks = {account: walks[account] for account in going_on if walks[account].waiting}
@@ -72,6 +73,7 @@ class _Walk:
     totals: Totals
     _page: Page
     _transfers: list[Transfer]
+    _marks: list[list[str]]
 
     def __init__(self, rows: Sequence[Viewpoint], own: list[int], reading: Reading) -> None:
         self._rows, self._reading = rows, reading
@@ -91,19 +93,19 @@ class _Walk:
         if page.saved or self._through == BEFORE_TIME:
             self.totals = Totals.restored(self._first.address, self._first.chain, page.saved)
             self._began = page.start
+        self._marks = list(map(self.totals.marks, self._transfers))
         if self._began == BEFORE_TIME:
             return []
-        marks = {mark for transfer in self._transfers for mark in self.totals.marks(transfer)}
-        return [(page.account, mark, self._began) for mark in marks]
+        return [(page.account, mark, self._began) for mark in set(chain(*self._marks))]
 
     def read_page(self) -> bool:
         """Returns whether it reached any of its rows."""
         page, totals, waiting, rows = self._page, self.totals, self.waiting, self._rows
         before, sightings = len(waiting), []
-        for transfer in self._transfers:
+        for transfer, marks in zip(self._transfers, self._marks, strict=True):
             while waiting and _comes_before(rows[waiting[-1]], transfer):
                 self._answer()
-            for mark in totals.add(transfer):
+            for mark in totals.add(transfer, marks):
                 sightings.append((page.account, mark, transfer.time))
         while waiting and rows[waiting[-1]].time <= page.stop:
             self._answer()

@@ -73,8 +73,8 @@ class Totals:
     # The marks that are known to be counted.
     seen: set[str] = field(default_factory=set)
 
-    def add(self, transfer: Transfer) -> list[str]:
-        """Returns the marks that this transfer is the first to have."""
+    def add(self, transfer: Transfer, marks: list[str] | None = None) -> list[str]:
+        """Returns those of its `marks` that this transfer is the first to have."""
         if transfer.kind is Kind.INTERNAL:
             return []
         sent, received, created, tokens_sent, tokens_received, own = self.amounts
@@ -93,7 +93,7 @@ class Totals:
             sent.add(transfer.amount, wait)
         if transfer.recipient == self.address:
             received.add(transfer.amount, wait)
-        new = [mark for mark in self.marks(transfer) if mark not in self.seen]
+        new = [mark for mark in marks or self.marks(transfer) if mark not in self.seen]
         for mark in new:
             self.seen.add(mark)
             self.distinct[mark[0]] = self.distinct.get(mark[0], 0) + 1

@@ -87,7 +87,7 @@ class Scorer:
             step = partial(self._ledger.summarise_step, viewpoint)
             while (started := loop.time()) and await loop.run_in_executor(self._summariser, step):
                 # Resting leaves the interpreter and the store to other calls.
-                await asyncio.sleep((loop.time() - started) / 2)
+                await asyncio.sleep((loop.time() - started) / 4)
 
     def _new_batcher(
         self, model: str, gather: Gather | None, large: bool

@@ -21,6 +21,8 @@ _INDEXES_ONLY = (
     "SET LOCAL plan_cache_mode = force_generic_plan"
 )
 
+_decode_rows = msgspec.json.Decoder(Tuples).decode
+
 _Item = TypeVar("_Item")
 
 
@@ -58,6 +60,10 @@ def insert_rows(
             for row in rows:
                 copy.write_row(row)
         return len(rows)
+    if not sqlite and len(rows) > _FEW_ROWS:
+        # The driver takes longer to read a statement with many parameters than to run it.
+        statement = _insert_from_json(table, columns, on_conflict)
+        return int(raw.execute(statement, [_json(rows)]).rowcount)
     # Not executemany, which gives up the GIL at every row, and then has to wait for it.
     done = written = 0
     while left := len(rows) - done:
@@ -77,6 +83,19 @@ def _insert(table: str, columns: tuple[str, ...], rows: int, on_conflict: str, s
     return (
         f"INSERT {'OR FAIL' * sqlite} INTO {table} ({', '.join(columns)}) "
         f"VALUES {', '.join([marks] * rows)} {on_conflict and 'ON CONFLICT ' + on_conflict}"
+    )
+
+
+@functools.cache
+def _insert_from_json(table: sa.Table, columns: tuple[str, ...], on_conflict: str) -> str:
+    casts = {int: "({})::bigint", bool: "({})::boolean", bytes: "decode({}, 'base64')", str: "{}"}
+    cells = (
+        casts[table.c[name].type.python_type].format(f"value ->> {index}")
+        for index, name in enumerate(columns)
+    )
+    return (
+        f"INSERT INTO {table.name} ({', '.join(columns)}) SELECT {', '.join(cells)} "
+        f"FROM jsonb_array_elements(%s::jsonb) ON CONFLICT {on_conflict}"
     )
 
 
@@ -108,7 +127,8 @@ class EachQuery:
     `{least}` and `{joined}` name the functions for the smallest value and for joining texts.
     """
 
-    def __init__(self, text: str, **columns: type[str | int]) -> None:
+    def __init__(self, text: str, width: int, /, **columns: type[str | int]) -> None:
+        """`width` is how many columns it gives, and `columns` are those of `wanted`."""
         sqlite = [f"json_extract(value, '$[{n}]') AS {name}" for n, name in enumerate(columns)]
         postgresql = [
             f"(value ->> {n})::{'text' if kind is str else 'bigint'} AS {name}"
@@ -117,6 +137,12 @@ class EachQuery:
         start = "WITH RECURSIVE wanted AS MATERIALIZED (SELECT {} FROM {}) "
         self._sqlite = start.format(", ".join(sqlite), "json_each(?)") + text.format(
             least="min", joined="group_concat"
+        )
+        # As one value, since the driver gives up the GIL at each row and then has to wait for it.
+        names = ", ".join(f"c{n}" for n in range(width))
+        self._sqlite = (
+            f"WITH found ({names}) AS ({self._sqlite}) "
+            f"SELECT json_group_array(json_array({names})) FROM found"
         )
         self._postgresql = (
             start.format(", ".join(postgresql), "jsonb_array_elements(?::jsonb)")
@@ -130,7 +156,7 @@ class EachQuery:
             return []
         raw, listed = driver(connection), (_json(wanted), *values)
         if is_sqlite(connection):
-            return list(raw.execute(self._sqlite, listed).fetchall())
+            return _decode_rows(raw.execute(self._sqlite, listed).fetchall()[0][0])
         raw.execute(_INDEXES_ONLY)
         return list(raw.execute(self._postgresql, listed, prepare=True).fetchall())
 

@@ -12,6 +12,7 @@ from riskline.store.backends import bulk
 _NEXT = bulk.EachQuery(
     """SELECT (SELECT min(sender) FROM transfers WHERE sender > after AND sender < key || '!'),
     (SELECT min(payee) FROM transfers WHERE payee > after AND payee < key || '!') FROM wanted""",
+    2,
     key=str,
     after=str,
 )

@@ -25,6 +25,7 @@ _FUNDERS = bulk.EachQuery(
     """SELECT account, (SELECT {joined}(time || ' ' || sender, ',') FROM (
         SELECT time, sender FROM transfers WHERE payee = account AND time >= ? AND time <= ?
         ORDER BY time LIMIT ?) AS some_rows) FROM wanted""",
+    2,
     account=str,
 )
 

@@ -4,6 +4,7 @@ A moment is all of an account's transfers that have one time. A page holds whole
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -75,12 +76,15 @@ class Histories:
         self._table = saved
         self._pages = bulk.EachQuery(
             _PAGES.format(saved=saved.name, row=row),
+            len(Page._fields),
             account=str,
             before=int,
             after=int,
             through=int,
         )
-        self._outdated = bulk.EachQuery(_OUTDATED.format(saved=saved.name), account=str, since=int)
+        self._outdated = bulk.EachQuery(
+            _OUTDATED.format(saved=saved.name), 2, account=str, since=int
+        )
         self._drop = bulk.Query(f"DELETE FROM {saved.name} WHERE account = ? AND time >= ?")
 
     def pages(self, connection: sa.Connection, wanted: Sequence[Wanted], size: int) -> list[Page]:
@@ -102,7 +106,7 @@ def in_order(page: Page) -> list[Transfer]:
     transfers = _decode_transfers(page.rows)
     # The full order costs a hash for each transfer.
     tied = len({transfer.time for transfer in transfers}) < len(transfers)
-    transfers.sort(key=(lambda one: one.order) if tied else (lambda one: one.time))
+    transfers.sort(key=attrgetter("order" if tied else "time"))
     return transfers
 
 

@@ -1,5 +1,7 @@
 """Saved totals, and when each thing that they count once was first seen."""
 
+import functools
+import hashlib
 from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
@@ -11,10 +13,12 @@ from riskline.store.ledger.pages import Histories
 HISTORIES = Histories(tables.summaries)
 
 _SEEN = bulk.EachQuery(
-    "SELECT account, mark FROM wanted WHERE (SELECT time FROM first_seen f "
+    "SELECT number FROM wanted WHERE (SELECT time FROM first_seen f "
     "WHERE f.account = wanted.account AND f.mark = wanted.mark) <= until",
-    account=str,
-    mark=str,
+    1,
+    number=int,
+    account=int,
+    mark=int,
     until=int,
 )
 _UNSEE = bulk.Query("DELETE FROM first_seen WHERE account = ? AND time >= ? AND mark {keys}")
@@ -26,17 +30,30 @@ _EARLIER = (
 Sighting = tuple[str, str, int]
 
 
-def seen(connection: sa.Connection, wanted: Sequence[Sighting]) -> list[tuple[str, str]]:
-    """The accounts and marks that were seen by then. Each time is that of a saved summary."""
-    return _SEEN.rows(connection, wanted)
+def seen(connection: sa.Connection, wanted: Sequence[Sighting]) -> list[Sighting]:
+    """Those that were seen by their times, each of which is that of a saved summary."""
+    rows = [(number, *_hashed(one)) for number, one in enumerate(wanted)]
+    return [wanted[number] for (number,) in _SEEN.rows(connection, rows)]
 
 
 def add_sightings(connection: sa.Connection, sightings: Iterable[Sighting]) -> None:
     """Late history only makes a first sighting earlier, so none is dropped for it."""
+    rows: bulk.Tuples = sorted(map(_hashed, sightings))
     columns = tables.first_seen.c.keys()
-    bulk.insert_rows(connection, tables.first_seen, columns, [*sightings], on_conflict=_EARLIER)
+    bulk.insert_rows(connection, tables.first_seen, columns, rows, on_conflict=_EARLIER)
 
 
 def drop_sightings(connection: sa.Connection, account: str, marks: list[str], time: int) -> None:
     """For the marks of a transfer that no longer counts."""
-    _UNSEE.rows(connection, account, time, keys=marks)
+    _UNSEE.rows(connection, _hash(account), time, keys=list(map(_hash, marks)))
+
+
+def _hashed(sighting: Sighting) -> tuple[int, int, int]:
+    account, mark, time = sighting
+    return _hash(account), _hash(mark), time
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _hash(text: str) -> int:
+    """A fifth of the text's size, so that a hub's marks stay in the cache. It is stored."""
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)

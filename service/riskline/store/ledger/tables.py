@@ -49,9 +49,9 @@ Index("other_reports_by_block", other_reports.c.chain, other_reports.c.block)
 withdrawn_blocks = _table("withdrawn_blocks", 2, hash=Text, chain=Text)
 
 # An account's totals at the end of a moment, and when each thing that they count once first
-# appeared. Both only spare reading a history again.
+# appeared, by their hashes. Both only spare reading a history again.
 summaries = _table("summaries", 2, account=Text, time=BigInteger, content=Text)
-first_seen = _table("first_seen", 2, account=Text, mark=Text, time=BigInteger)
+first_seen = _table("first_seen", 2, account=BigInteger, mark=BigInteger, time=BigInteger)
 
 # The part of a transfer that came from denied addresses, and the transfer that most of it came by.
 taints = _table("taints", 1, identity=Text, source=Text, content=Text)

@@ -27,6 +27,7 @@ _SOURCES = bulk.EachQuery(
             WHERE identity <> ''
     ) SELECT identity, (SELECT source FROM taints WHERE identity = way.identity) FROM way
     WHERE identity <> ''""",
+    2,
     last=str,
 )
 

@@ -4,10 +4,13 @@ import hashlib
 import json
 from collections.abc import Sequence
 
+import msgspec
 import sqlalchemy as sa
 
-from riskline.domain.batches import NO_DETAILS, Call, Decisions, Question
-from riskline.domain.transfers import Source, Transfer
+from riskline.domain import released
+from riskline.domain.addresses import folded
+from riskline.domain.batches import NO_DETAILS, Call, Decisions
+from riskline.domain.transfers import Source
 from riskline.store.backends import bulk
 from riskline.store.log import decisions, events, tables
 
@@ -16,6 +19,9 @@ _KNOWN = bulk.Query(
 )
 _COLUMNS = tables.requests.c.keys()
 _canonical_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+_sorted_json = msgspec.json.Encoder(order="deterministic").encode
+# Of a transfer. A later field must join the digest only where it is set.
+_DIGESTED_FIELDS = 18
 
 
 class AnsweredMeanwhileError(Exception):
@@ -32,7 +38,7 @@ def answers(connection: sa.Connection, calls: Sequence[Call]) -> list[Decisions 
 
     def answer(call: Call) -> Decisions | Exception:
         stored, prefix = known[call.request_id]
-        if stored != call.digest:
+        if stored != call.digest and not (call.questions and stored == _digest_before_chains(call)):
             return events.reused(call.request_id)
         return Decisions.of(decisions.of_call(connection, prefix))
 
@@ -49,39 +55,60 @@ def remember(connection: sa.Connection, made: Sequence[tuple[Call, Decisions]]) 
 
 
 def digest(call: Call) -> bytes:
-    """Identifies a payload. Stored digests outlive releases, so this form must not change.
+    """Identifies a payload. Stored digests outlive releases, so its forms must not change.
 
     It is the SHA-256 of the JSON [model, explain, is a whole graph, rows], then the float32
     features. A row is [id, subject, event time, attributes, parents]. Whatever else a row has goes
     in an object after those, by name and only where it is set.
     """
+    if call.questions:
+        return _digest_of_questions(call)
     named = zip(call.transaction_ids, call.subject_ids, strict=True)
     rows: list[tuple[object, ...]] = [(name, subject, None, None, ()) for name, subject in named]
-    for row in range(len(rows)) if call.questions else call.details:
-        own = call.details.get(row, NO_DETAILS)
-        name, subject = rows[row][:2]
-        more: dict[str, object] = {"request_review": True} if own.request_review else {}
-        if call.questions:
-            sent = call.as_sent[row]
-            more |= _fields_of(sent)
-            name = sent.transfer.id if sent.transfer else sent.address
-            subject = sent.address if subject == call.questions[row].address else subject
-        first = name, subject, own.event_time, own.attributes, own.parent_ids
-        rows[row] = (*first, more) if more else first
+    for row, own in call.details.items():
+        first = (*rows[row][:2], own.event_time, own.attributes, own.parent_ids)
+        rows[row] = (*first, {"request_review": True}) if own.request_review else first
+    return _hashed(call, rows)
+
+
+def _hashed(call: Call, rows: Sequence[object]) -> bytes:
     described = _canonical_json([call.model, call.explain, call.edges is not None, rows])
     features = call.features.astype("<f4", copy=False).tobytes()
     return hashlib.sha256(described.encode() + features).digest()
 
 
-def _fields_of(sent: Question) -> dict[str, object]:
-    fields: dict[str, object] = {"address": sent.address, "direction": sent.direction}
-    if sent.transfer:
-        named = zip(Transfer._fields, sent.transfer, strict=True)
-        fields |= {name: value for name, value in named if value}
-        if sent.transfer.source is Source.TABLE:
-            del fields["source"]
-    elif sent.chain:
-        fields["chain"] = sent.chain
-    if sent.value_usd is not None:
-        fields["value_usd"] = str(sent.value_usd)
-    return fields
+def _digest_of_questions(call: Call) -> bytes:
+    """By position, which costs a tenth of naming each field."""
+    rows = [
+        (
+            sent if isinstance(sent, str) else sent[:_DIGESTED_FIELDS],
+            subject,
+            (question.direction, question.chain, question.value_usd),
+            (own := call.details.get(row, NO_DETAILS)).attributes,
+            own.request_review,
+        )
+        for row, (sent, subject, question) in enumerate(
+            zip(call.as_sent, call.subject_ids, call.questions, strict=True)
+        )
+    ]
+    return hashlib.sha256(_sorted_json([call.model, call.explain, rows])).digest()
+
+
+def _digest_before_chains(call: Call) -> bytes:
+    """What database format 0005 holds for a call of transfers."""
+    rows = []
+    for row, (sent, question) in enumerate(zip(call.as_sent, call.questions, strict=True)):
+        own = call.details.get(row, NO_DETAILS)
+        more: dict[str, object] = {"request_review": own.request_review}
+        if isinstance(sent, str):
+            name = address = folded(sent.strip())
+        else:
+            transfer = released.as_spelled(sent)
+            name, address = transfer.id, transfer.screened_address(question.direction)
+            more |= transfer._asdict() | {"source": transfer.source is not Source.TABLE}
+        more |= {"address": address, "direction": question.direction, "chain_asked": question.chain}
+        more["value_usd"] = question.value_usd is not None
+        subject = address if call.subject_ids[row] == question.address else call.subject_ids[row]
+        given = {field: value for field, value in more.items() if value}
+        rows.append((name, subject, own.event_time, own.attributes, (), given))
+    return _hashed(call, rows)

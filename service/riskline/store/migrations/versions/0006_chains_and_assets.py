@@ -58,7 +58,7 @@ def upgrade() -> None:
     )
     _create("withdrawn_blocks", 2, hash=_TEXT, chain=_TEXT)
     _create("summaries", 2, account=_TEXT, time=_NUMBER, content=_TEXT)
-    _create("first_seen", 2, account=_TEXT, mark=_TEXT, time=_NUMBER)
+    _create("first_seen", 2, account=_NUMBER, mark=_NUMBER, time=_NUMBER)
     _create("taints", 1, identity=_TEXT, source=_TEXT, content=_TEXT)
     _create("traced", 1, account=_TEXT, version=_NUMBER)
     _create("holdings", 2, account=_TEXT, time=_NUMBER, content=_TEXT)
