@@ -125,10 +125,12 @@ def beside_a_hub(bench: Bench, size: int) -> Iterator[Figure]:
     idle, _, _ = p99(lambda: next(calls) == _IDLE_CALLS)
     with ThreadPoolExecutor(1) as beside:
         for name, event in events.items():
+            started = time.perf_counter()
             running = beside.submit(bench.until_settled, event)
             busy, held, count = p99(running.done)
             running.result()
             detail = f"{busy * 1e3:.1f} ms / {idle * 1e3:.1f} ms; {held} of {count:,} held"
+            detail += f", in {time.perf_counter() - started:.0f} s"
             yield Figure(f"Others' p99 while {name}", busy / idle, "x", at_most=20, detail=detail)
 
 
@@ -140,9 +142,9 @@ def main(
     for one in store or Store:
         with _bench(one) as bench:
             figures = [*first_deposits(bench, size), in_reverse(bench, size // 4)]
+        met.append(report(f"{one.label}: long generated histories", figures))
         with _bench(one) as bench:
-            figures += beside_a_hub(bench, size)
-        met.append(report(f"Generated transfers, the shipped model and {one.label}", figures))
+            met.append(report(f"{one.label}: beside them", beside_a_hub(bench, size)))
     return all(met)
 
 

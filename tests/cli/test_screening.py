@@ -5,6 +5,7 @@ import io
 import json
 import shlex
 import uuid
+from decimal import Decimal
 from itertools import islice, pairwise
 from types import SimpleNamespace
 
@@ -15,6 +16,7 @@ from riskline.bundle import shipped
 from riskline.cli import screening, terminal
 from riskline.cli.app import app
 from riskline.client import Client, Route
+from riskline.domain import addresses
 from riskline.domain.errors import InvalidInputError, UnavailableError
 from riskline.domain.totals import NAMES
 from tests.support.server import Server, eventually, riskline
@@ -219,3 +221,51 @@ def test_a_log_gets_an_occasional_line_of_progress(monkeypatch, capsys):
         for seconds in range(25):
             advance("Recording", seconds / 25)
     assert capsys.readouterr().err.splitlines() == ["Recording: 40%", "Recording: 80%"]
+
+
+def test_prices_give_the_coin_a_value_and_an_unknown_token_has_none(run):
+    a, b, token = (new_address() for _ in range(3))
+    table = "time,from,to,amount,asset\n" + "\n".join(
+        f"2024-03-02,{a},{b},2.5,{asset}" for asset in ("", "USDC", token, "FOO")
+    )
+    prices = "date,price\n2024-03-01,3000\n2024-03-03,9"
+    found = rows(run("screen t.csv --chain base --prices p.csv", t_csv=table, p_csv=prices))
+    assert [(row["chain"], row["asset"], row["value_usd"]) for row in found] == [
+        ("base", "ETH", "7500"),
+        ("base", "USDC", "2.5"),
+        ("base", token, ""),
+        ("base", "unknown FOO", ""),
+    ]
+
+
+def test_an_empty_list_is_refused_and_the_zero_address_flags_no_holder(run):
+    zero, holder = "0x" + "0" * 40, new_address()
+    with pytest.raises(InvalidInputError, match=r"d\.txt has no addresses"):
+        run("screen t.csv --deny d.txt", t_csv=payments(zero, holder, new_address()), d_txt="\n")
+    result = run("screen t.csv --deny d.txt", d_txt=zero)
+    assert [(row["exposure"], row["list"]) for row in rows(result)] == [("0", "")] * 2
+    assert "a mint is nobody's payment" in result.stderr
+
+
+def test_assets_prices_and_blocks_are_kept_by_command(served):
+    a, b, token = (new_address() for _ in range(3))
+    assert "is known now" in served(f"assets add INV --contract {token} --decimals 6").stdout
+    served("prices import p.csv --asset inv", p_csv="date,price\n2024-01-01,2")
+    assert "INV's prices, to 2024-01-01" in served("assets list").stdout
+    table = f"time,from,to,amount,asset,block\n2024-03-02,{a},{b},1.5,{token},77"
+    [row] = rows(served("screen t.csv", t_csv=table))
+    assert "1.5 INV ($3.00)" in served(f"decisions show {row['decision_id']}").stdout
+    assert "1 transfer." in served("transfers withdraw 77").stdout
+    assert "has left the chain" in served(f"decisions show {row['decision_id']}").stdout
+
+
+@pytest.mark.parametrize("spelling", ["written", "key"])
+def test_real_tron_transfers_are_denied_and_valued_in_dollars(run, real_data, spelling):
+    seized = map(addresses.parse, (real_data / "tron/seized.txt").read_text().split())
+    listed = "\n".join(getattr(address, spelling) for address in seized)
+    found = rows(run(f"screen {real_data}/tron/tronscan-trc20.csv --deny d.txt", d_txt=listed))
+    usdt = [row for row in found if row["asset"] == "USDT"]
+    assert len(usdt) == 10_525
+    assert sum(Decimal(row["value_usd"]) for row in usdt) == Decimal("66554716.729485")
+    assert {(row["chain"], row["causes"]) for row in usdt} == {("tron", "DENIED")}
+    assert {row["value_usd"] for row in found if row["asset"] != "USDT"} == {""}

@@ -171,3 +171,13 @@ def test_an_operator_adds_an_asset_but_replaces_no_shipped_one(client):
             client.add_asset(Asset(contract=fresh_address(), symbol=symbol, decimals=6))
     with pytest.raises(InvalidInputError, match="no asset takes the prices"):
         client.import_prices("ETHH", {date(2020, 1, 1): Decimal(1)})
+
+
+def test_a_first_deposit_from_a_long_history_is_decided_on_all_of_it(client):
+    hub = fresh_address()
+    client.record_transfers(message(fresh_address(), hub, day=-n / 10) for n in range(1, 1_500))
+    early, late = client.score_transfers([message(hub, "us", day=day) for day in (-140.05, 0)])
+    assert [d.screening.history_length for d in (early, late)] == [100, 1_501]
+    assert (
+        client.get_decision(late.id).transaction.features["unique_received_from_addresses"] == 1_499
+    )
