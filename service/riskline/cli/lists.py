@@ -27,6 +27,8 @@ class KindName(StrEnum):
     DENY = "deny"
     ALLOW = "allow"
     SERVICE = "service"
+    WATCH = "watch"
+    OWN = "own"
 
     @property
     def number(self) -> pb.ListKind.ValueType:

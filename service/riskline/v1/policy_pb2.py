@@ -25,15 +25,15 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18riskline/v1/policy.proto\x12\x0briskline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa2\x01\n\x0b\x41\x64\x64ressList\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x0c\n\x04size\x18\x04 \x01(\x03\x12/\n\x0bupdate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08imported\x18\x06 \x01(\x08\",\n\tListEntry\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"L\n\x07Listing\x12\x0c\n\x04list\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12\x0e\n\x06reason\x18\x03 \x01(\t\"y\n\nListChange\x12&\n\x04list\x18\x01 \x01(\x0b\x32\x18.riskline.v1.AddressList\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x03\x12\x0f\n\x07removed\x18\x03 \x01(\x03\x12\x11\n\tconflicts\x18\x04 \x03(\t\x12\x10\n\x08warnings\x18\x05 \x03(\t\"\x12\n\x10GetPolicyRequest\"x\n\x11GetPolicyResponse\x12\x0e\n\x06policy\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\'\n\x05lists\x18\x03 \x03(\x0b\x32\x18.riskline.v1.AddressList\x12\x19\n\x11pending_addresses\x18\x04 \x01(\x03\"8\n\x12\x41pplyPolicyRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06policy\x18\x02 \x01(\t\"5\n\x13\x41pplyPolicyResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\r\n\x05rules\x18\x02 \x01(\x05\"6\n\x11TestPolicyRequest\x12\x0e\n\x06policy\x18\x01 \x01(\t\x12\x11\n\tdecisions\x18\x02 \x01(\x05\":\n\x0bRouteCounts\x12\r\n\x05\x63lear\x18\x01 \x01(\x03\x12\x0c\n\x04\x66lag\x18\x02 \x01(\x03\x12\x0e\n\x06review\x18\x03 \x01(\x03\":\n\tRuleCount\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06routed\x18\x02 \x01(\x03\x12\x0f\n\x07\x63hanged\x18\x03 \x01(\x03\"\x8e\x01\n\x12TestPolicyResponse\x12(\n\x06\x62\x65\x66ore\x18\x01 \x01(\x0b\x32\x18.riskline.v1.RouteCounts\x12\'\n\x05\x61\x66ter\x18\x02 \x01(\x0b\x32\x18.riskline.v1.RouteCounts\x12%\n\x05rules\x18\x03 \x03(\x0b\x32\x16.riskline.v1.RuleCount\"\x98\x01\n\x11ImportListRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12#\n\x04kind\x18\x03 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12\'\n\x07\x65ntries\x18\x04 \x03(\x0b\x32\x16.riskline.v1.ListEntry\x12\x13\n\x0b\x61llow_empty\x18\x05 \x01(\x08\"=\n\x12ImportListResponse\x12\'\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x17.riskline.v1.ListChange\"\x8f\x01\n\x11\x43hangeListRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12#\n\x04kind\x18\x03 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12#\n\x03\x61\x64\x64\x18\x04 \x03(\x0b\x32\x16.riskline.v1.ListEntry\x12\x0e\n\x06remove\x18\x05 \x03(\t\"=\n\x12\x43hangeListResponse\x12\'\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x17.riskline.v1.ListChange\"I\n\x12ListEntriesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"W\n\x13ListEntriesResponse\x12\'\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x16.riskline.v1.ListEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*e\n\x08ListKind\x12\x19\n\x15LIST_KIND_UNSPECIFIED\x10\x00\x12\x12\n\x0eLIST_KIND_DENY\x10\x01\x12\x13\n\x0fLIST_KIND_ALLOW\x10\x02\x12\x15\n\x11LIST_KIND_SERVICE\x10\x03\x32\xec\x03\n\rPolicyService\x12J\n\tGetPolicy\x12\x1d.riskline.v1.GetPolicyRequest\x1a\x1e.riskline.v1.GetPolicyResponse\x12P\n\x0b\x41pplyPolicy\x12\x1f.riskline.v1.ApplyPolicyRequest\x1a .riskline.v1.ApplyPolicyResponse\x12M\n\nTestPolicy\x12\x1e.riskline.v1.TestPolicyRequest\x1a\x1f.riskline.v1.TestPolicyResponse\x12M\n\nImportList\x12\x1e.riskline.v1.ImportListRequest\x1a\x1f.riskline.v1.ImportListResponse\x12M\n\nChangeList\x12\x1e.riskline.v1.ChangeListRequest\x1a\x1f.riskline.v1.ChangeListResponse\x12P\n\x0bListEntries\x12\x1f.riskline.v1.ListEntriesRequest\x1a .riskline.v1.ListEntriesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18riskline/v1/policy.proto\x12\x0briskline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa2\x01\n\x0b\x41\x64\x64ressList\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x0c\n\x04size\x18\x04 \x01(\x03\x12/\n\x0bupdate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08imported\x18\x06 \x01(\x08\",\n\tListEntry\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"L\n\x07Listing\x12\x0c\n\x04list\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12\x0e\n\x06reason\x18\x03 \x01(\t\"y\n\nListChange\x12&\n\x04list\x18\x01 \x01(\x0b\x32\x18.riskline.v1.AddressList\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x03\x12\x0f\n\x07removed\x18\x03 \x01(\x03\x12\x11\n\tconflicts\x18\x04 \x03(\t\x12\x10\n\x08warnings\x18\x05 \x03(\t\"\x12\n\x10GetPolicyRequest\"x\n\x11GetPolicyResponse\x12\x0e\n\x06policy\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\'\n\x05lists\x18\x03 \x03(\x0b\x32\x18.riskline.v1.AddressList\x12\x19\n\x11pending_addresses\x18\x04 \x01(\x03\"8\n\x12\x41pplyPolicyRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06policy\x18\x02 \x01(\t\"5\n\x13\x41pplyPolicyResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\r\n\x05rules\x18\x02 \x01(\x05\"6\n\x11TestPolicyRequest\x12\x0e\n\x06policy\x18\x01 \x01(\t\x12\x11\n\tdecisions\x18\x02 \x01(\x05\":\n\x0bRouteCounts\x12\r\n\x05\x63lear\x18\x01 \x01(\x03\x12\x0c\n\x04\x66lag\x18\x02 \x01(\x03\x12\x0e\n\x06review\x18\x03 \x01(\x03\":\n\tRuleCount\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06routed\x18\x02 \x01(\x03\x12\x0f\n\x07\x63hanged\x18\x03 \x01(\x03\"\xa0\x01\n\x12TestPolicyResponse\x12(\n\x06\x62\x65\x66ore\x18\x01 \x01(\x0b\x32\x18.riskline.v1.RouteCounts\x12\'\n\x05\x61\x66ter\x18\x02 \x01(\x0b\x32\x18.riskline.v1.RouteCounts\x12%\n\x05rules\x18\x03 \x03(\x0b\x32\x16.riskline.v1.RuleCount\x12\x10\n\x08warnings\x18\x04 \x03(\t\"\x98\x01\n\x11ImportListRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12#\n\x04kind\x18\x03 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12\'\n\x07\x65ntries\x18\x04 \x03(\x0b\x32\x16.riskline.v1.ListEntry\x12\x13\n\x0b\x61llow_empty\x18\x05 \x01(\x08\"=\n\x12ImportListResponse\x12\'\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x17.riskline.v1.ListChange\"\x8f\x01\n\x11\x43hangeListRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12#\n\x04kind\x18\x03 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12#\n\x03\x61\x64\x64\x18\x04 \x03(\x0b\x32\x16.riskline.v1.ListEntry\x12\x0e\n\x06remove\x18\x05 \x03(\t\"=\n\x12\x43hangeListResponse\x12\'\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x17.riskline.v1.ListChange\"I\n\x12ListEntriesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"W\n\x13ListEntriesResponse\x12\'\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x16.riskline.v1.ListEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*\x8d\x01\n\x08ListKind\x12\x19\n\x15LIST_KIND_UNSPECIFIED\x10\x00\x12\x12\n\x0eLIST_KIND_DENY\x10\x01\x12\x13\n\x0fLIST_KIND_ALLOW\x10\x02\x12\x15\n\x11LIST_KIND_SERVICE\x10\x03\x12\x13\n\x0fLIST_KIND_WATCH\x10\x04\x12\x11\n\rLIST_KIND_OWN\x10\x05\x32\xec\x03\n\rPolicyService\x12J\n\tGetPolicy\x12\x1d.riskline.v1.GetPolicyRequest\x1a\x1e.riskline.v1.GetPolicyResponse\x12P\n\x0b\x41pplyPolicy\x12\x1f.riskline.v1.ApplyPolicyRequest\x1a .riskline.v1.ApplyPolicyResponse\x12M\n\nTestPolicy\x12\x1e.riskline.v1.TestPolicyRequest\x1a\x1f.riskline.v1.TestPolicyResponse\x12M\n\nImportList\x12\x1e.riskline.v1.ImportListRequest\x1a\x1f.riskline.v1.ImportListResponse\x12M\n\nChangeList\x12\x1e.riskline.v1.ChangeListRequest\x1a\x1f.riskline.v1.ChangeListResponse\x12P\n\x0bListEntries\x12\x1f.riskline.v1.ListEntriesRequest\x1a .riskline.v1.ListEntriesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'riskline.v1.policy_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LISTKIND']._serialized_start=1653
-  _globals['_LISTKIND']._serialized_end=1754
+  _globals['_LISTKIND']._serialized_start=1672
+  _globals['_LISTKIND']._serialized_end=1813
   _globals['_ADDRESSLIST']._serialized_start=75
   _globals['_ADDRESSLIST']._serialized_end=237
   _globals['_LISTENTRY']._serialized_start=239
@@ -57,19 +57,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RULECOUNT']._serialized_start=857
   _globals['_RULECOUNT']._serialized_end=915
   _globals['_TESTPOLICYRESPONSE']._serialized_start=918
-  _globals['_TESTPOLICYRESPONSE']._serialized_end=1060
-  _globals['_IMPORTLISTREQUEST']._serialized_start=1063
-  _globals['_IMPORTLISTREQUEST']._serialized_end=1215
-  _globals['_IMPORTLISTRESPONSE']._serialized_start=1217
-  _globals['_IMPORTLISTRESPONSE']._serialized_end=1278
-  _globals['_CHANGELISTREQUEST']._serialized_start=1281
-  _globals['_CHANGELISTREQUEST']._serialized_end=1424
-  _globals['_CHANGELISTRESPONSE']._serialized_start=1426
-  _globals['_CHANGELISTRESPONSE']._serialized_end=1487
-  _globals['_LISTENTRIESREQUEST']._serialized_start=1489
-  _globals['_LISTENTRIESREQUEST']._serialized_end=1562
-  _globals['_LISTENTRIESRESPONSE']._serialized_start=1564
-  _globals['_LISTENTRIESRESPONSE']._serialized_end=1651
-  _globals['_POLICYSERVICE']._serialized_start=1757
-  _globals['_POLICYSERVICE']._serialized_end=2249
+  _globals['_TESTPOLICYRESPONSE']._serialized_end=1078
+  _globals['_IMPORTLISTREQUEST']._serialized_start=1081
+  _globals['_IMPORTLISTREQUEST']._serialized_end=1233
+  _globals['_IMPORTLISTRESPONSE']._serialized_start=1235
+  _globals['_IMPORTLISTRESPONSE']._serialized_end=1296
+  _globals['_CHANGELISTREQUEST']._serialized_start=1299
+  _globals['_CHANGELISTREQUEST']._serialized_end=1442
+  _globals['_CHANGELISTRESPONSE']._serialized_start=1444
+  _globals['_CHANGELISTRESPONSE']._serialized_end=1505
+  _globals['_LISTENTRIESREQUEST']._serialized_start=1507
+  _globals['_LISTENTRIESREQUEST']._serialized_end=1580
+  _globals['_LISTENTRIESRESPONSE']._serialized_start=1582
+  _globals['_LISTENTRIESRESPONSE']._serialized_end=1669
+  _globals['_POLICYSERVICE']._serialized_start=1816
+  _globals['_POLICYSERVICE']._serialized_end=2308
 # @@protoc_insertion_point(module_scope)

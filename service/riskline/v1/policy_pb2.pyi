@@ -30,9 +30,13 @@ class _ListKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ListKind.Val
     LIST_KIND_DENY: _ListKind.ValueType  # 1
     """Flagged, and the source of exposure."""
     LIST_KIND_ALLOW: _ListKind.ValueType  # 2
-    """Cleared unless a rule says otherwise. It passes on no exposure."""
+    """Spared the model, but not rules or exposure."""
     LIST_KIND_SERVICE: _ListKind.ValueType  # 3
-    """An exchange or a pool: scored as usual, but it passes on no exposure."""
+    """An exchange or a pool: scored as usual, but it passes on only what it gets in the same transaction."""
+    LIST_KIND_WATCH: _ListKind.ValueType  # 4
+    """Followed like a deny list, but only rules act on it."""
+    LIST_KIND_OWN: _ListKind.ValueType  # 5
+    """The operator's own wallets: spared the model, and without exposure."""
 
 class ListKind(_ListKind, metaclass=_ListKindEnumTypeWrapper): ...
 
@@ -40,9 +44,13 @@ LIST_KIND_UNSPECIFIED: ListKind.ValueType  # 0
 LIST_KIND_DENY: ListKind.ValueType  # 1
 """Flagged, and the source of exposure."""
 LIST_KIND_ALLOW: ListKind.ValueType  # 2
-"""Cleared unless a rule says otherwise. It passes on no exposure."""
+"""Spared the model, but not rules or exposure."""
 LIST_KIND_SERVICE: ListKind.ValueType  # 3
-"""An exchange or a pool: scored as usual, but it passes on no exposure."""
+"""An exchange or a pool: scored as usual, but it passes on only what it gets in the same transaction."""
+LIST_KIND_WATCH: ListKind.ValueType  # 4
+"""Followed like a deny list, but only rules act on it."""
+LIST_KIND_OWN: ListKind.ValueType  # 5
+"""The operator's own wallets: spared the model, and without exposure."""
 Global___ListKind: _TypeAlias = ListKind  # noqa: Y015
 
 @_typing.final
@@ -351,22 +359,28 @@ class TestPolicyResponse(_message.Message):
     BEFORE_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
     RULES_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def before(self) -> Global___RouteCounts: ...
     @_builtins.property
     def after(self) -> Global___RouteCounts: ...
     @_builtins.property
     def rules(self) -> _containers.RepeatedCompositeFieldContainer[Global___RuleCount]: ...
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Such as that a rule never matched."""
+
     def __init__(
         self,
         *,
         before: Global___RouteCounts | None = ...,
         after: Global___RouteCounts | None = ...,
         rules: _abc.Iterable[Global___RuleCount] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "rules", b"rules"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "rules", b"rules", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -48,7 +48,7 @@ def listings(connection: sa.Connection, keys: Collection[str]) -> dict[str, list
     """Of those keys that are listed, each with the list that takes precedence first."""
     found: dict[str, list[Listing]] = {}
     for key, name, kind, reason in _LISTINGS.rows(connection, keys=list(keys)):
-        found.setdefault(key, []).append(Listing(name, ListKind(kind), reason))
+        found.setdefault(key, []).append(Listing(name, ListKind(kind), reason, name))
     # Published lists do hold it, but a mint is nobody's payment.
     found.pop(NOBODY, None)
     for own in found.values():
