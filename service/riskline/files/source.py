@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, Protocol, TextIO
+from typing import BinaryIO, NamedTuple, Protocol, TextIO
 
 import pyarrow as pa
 
@@ -73,19 +73,27 @@ def format_suffix(path: Path) -> str:
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
+def open_bytes(path: Path) -> Iterator[BinaryIO]:
     suffix = path.suffix.lower()
     codec = pa.Codec.detect("name" + suffix).name if suffix in _COMPRESSED else None
     stream = pa.input_stream(path, codec) if codec else path.open("rb")
     try:
-        with io.TextIOWrapper(stream, encoding="utf-8-sig", newline="") as file:
-            yield file
-    except UnicodeDecodeError as error:
-        raise InvalidInputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+        with stream:
+            yield stream
     except OSError as error:
         if not codec:
             raise
         raise InvalidInputError(f"{path} cannot be unpacked ({error}); fetch it again") from error
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    with open_bytes(path) as stream:
+        try:
+            with io.TextIOWrapper(stream, encoding="utf-8-sig", newline="") as file:
+                yield file
+        except UnicodeDecodeError as error:
+            raise InvalidInputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
 
 
 def lines(file: TextIO, name: object, limit: int = LINE_CHARACTERS) -> Iterator[str]:
