@@ -14,6 +14,7 @@ from riskline.files import headers, json_source, numbers, sheet_sources
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.sheet_sources import DelimitedSource, Sheet
 from riskline.files.source import Records, Source, format_suffix
+from riskline.files.spreadsheet import from_text
 from riskline.files.table import check_readable, open_source
 
 # As `headers.key` spells them, likeliest first.
@@ -155,7 +156,7 @@ def _sheet(source: Sheet) -> Iterator[Row]:
             continue
         if not start and any(map(_ON_A_CHAIN.fullmatch, cells[1:2])) and " " not in cells[1]:
             raise InvalidInputError(f"{source.path} {place} has several addresses; give one a line")
-        row = Row(place, cells[address], *_cells_at(details, cells))
+        row = Row(place, cells[address], *map(from_text, _cells_at(details, cells)))
         column = top[start - 1][1][address] if start else "address"
         _check_taken(source.path, row, column, cells)
         yield row

@@ -11,7 +11,7 @@ from defusedxml.ElementTree import iterparse
 
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.policy import SANCTIONS, Entry
-from riskline.files.published import published_address, published_entry
+from riskline.files.published import Mention, published_entries, whole_address
 from riskline.files.sheet_sources import delimited
 from riskline.files.source import Records, lines, open_bytes, open_text
 
@@ -19,7 +19,6 @@ WHAT_TO_GIVE = "give SDN.XML, or SDN.CSV with SDN_COMMENTS.CSV"
 
 _LABEL = "Digital Currency Address"
 _IN_REMARKS = re.compile(rf"{_LABEL} - (\S+) +([^\s;]+?)\.?(?:;|\s*$)")
-_SHORTEST_ADDRESS = 25
 _REMARK_CHARACTERS = 1_000
 _SDN_CELLS = 12
 _COMMENT_CELLS = 2
@@ -35,6 +34,11 @@ class _Party(NamedTuple):
     # Each with its currency before it.
     addresses: list[tuple[str, str]]
 
+    def mentions(self) -> Iterator[Mention]:
+        reason = f"OFAC SDN {self.id}: {', '.join(self.programmes)}"
+        for currency, address in self.addresses:
+            yield Mention(self.place, address, currency, reason, SANCTIONS, self.name)
+
 
 def read_xml(path: Path, tell: Callable[[str], None]) -> Iterator[tuple[str, Entry]]:
     return _entries(path, _xml_parties(path), tell)
@@ -49,23 +53,10 @@ def read_csv(
 def _entries(
     path: Path, parties: Iterator[_Party], tell: Callable[[str], None]
 ) -> Iterator[tuple[str, Entry]]:
-    count = 0
-    for party in parties:
-        reason = f"OFAC SDN {party.id}: {', '.join(party.programmes)}"
-        for currency, text in party.addresses:
-            try:
-                if len(text) < _SHORTEST_ADDRESS:
-                    raise InvalidInputError(
-                        f"{quoted(text)} is not a whole address; fetch the file again"
-                    )
-                address = published_address(text, currency, party.place, tell)
-            except InvalidInputError as error:
-                raise InvalidInputError(f"{party.place}: {error}") from None
-            count += 1
-            entry = published_entry(address, reason=reason, category=SANCTIONS, name=party.name)
-            yield address.key, entry
-    if not count:
+    mentions = [mention for party in parties for mention in party.mentions()]
+    if not mentions:
         raise InvalidInputError(f"{path} has no digital currency address; {WHAT_TO_GIVE}")
+    return published_entries(mentions, tell)
 
 
 def _xml_parties(path: Path) -> Iterator[_Party]:
@@ -135,7 +126,8 @@ def _csv_parties(
     ends = {uid: end for file in comments for _, (uid, end) in _rows(file, _COMMENT_CELLS)}
     for line, (uid, name, _, programmes, *_, remarks) in _rows(path, _SDN_CELLS):
         place = f"{path} line {line}"
-        if len(remarks) == _REMARK_CHARACTERS:
+        is_cut = len(remarks) == _REMARK_CHARACTERS
+        if is_cut:
             if uid in ends:
                 remarks += ends.pop(uid)
             elif comments and remarks.endswith(".") and not remarks.endswith("alt."):
@@ -154,12 +146,36 @@ def _csv_parties(
             raise InvalidInputError(
                 f"{place}: an address in the remarks on {quoted(name)} cannot be read; give SDN.XML"
             )
-        yield _Party(place, uid, name, programmes.split("] ["), addresses)
+        party = _Party(place, uid, name, programmes.split("] ["), addresses)
+        if is_cut:
+            _check_join(party, remarks)
+        yield party
+    if not _is_closed(path):
+        tell(f"Warning: {path} lacks OFAC's end-of-file mark, so it may be cut; fetch it again.")
     if ends:
         raise InvalidInputError(
             f"{comments[0]} continues the remarks of entry {quoted(next(iter(ends)))}, but {path} "
             "has no such remarks; fetch both again, on the same day"
         )
+
+
+def _is_closed(path: Path) -> bool:
+    with open_text(path) as file:
+        return any(line.strip("\r\n") == _END_OF_FILE for line in lines(file, path))
+
+
+def _check_join(party: _Party, remarks: str) -> None:
+    """Files of two days join into a damaged address, which is no slip of OFAC's."""
+    for mention, found in zip(party.mentions(), _IN_REMARKS.finditer(remarks), strict=True):
+        if found.start() < _REMARK_CHARACTERS <= found.end(2):
+            try:
+                whole_address(mention, tell=lambda _: None)
+            except InvalidInputError:
+                raise InvalidInputError(
+                    f"{party.place}: its remarks and their comments join into "
+                    f"{quoted(mention.address)}, which is no address; fetch both files again, "
+                    "on the same day"
+                ) from None
 
 
 def _rows(path: Path, width: int) -> Records:

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from riskline.domain.addresses import NOBODY
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.policy import REASON_BYTES, SANCTIONS, Entry, read_category
-from riskline.files.published import published_address, published_entry
+from riskline.files.published import Mention, published_entries
 from riskline.files.yaml_source import Include, Mapping, read_yaml
 
 _VICTIM = "victim"
@@ -36,8 +35,6 @@ _BYSTANDERS = frozenset(
 )
 _CONCEPTS = 100
 _CATEGORIES_SHOWN = 30
-# With a larger share of damaged addresses, it is the file that is damaged.
-_DAMAGED_SHARE = 0.1
 
 
 class _Tag(NamedTuple):
@@ -66,7 +63,8 @@ def read_tagpack(
     if left_out := len(tags) - len(harmless):
         about = "victims or abuse" if trusting else "victims"
         tell(f"{path}: left out {left_out:,} of its tags as being about {about}.")
-    return _entries(path, harmless, wanted, tell, trusting)
+    mentions = [_mention(path, tag, wanted) for tag in harmless]
+    return published_entries(mentions, tell, trusting=trusting)
 
 
 def _filtered(
@@ -105,29 +103,16 @@ def _census(tags: list[_Tag]) -> str:
     return ", ".join(shown) + (", and more" if len(counts) > len(shown) else "")
 
 
-def _entries(
-    path: Path, tags: list[_Tag], wanted: set[str], tell: Callable[[str], None], trusting: bool
-) -> Iterator[tuple[str, Entry]]:
-    damaged = 0
-    for tag in tags:
-        place = f"{path} line {tag.line}"
-        try:
-            address = published_address(
-                tag.address, tag.currency, place, tell=None if trusting else tell
-            )
-        except InvalidInputError as error:
-            damaged += 1
-            if trusting or damaged > _DAMAGED_SHARE * len(tags):
-                raise InvalidInputError(f"{place}: {error}") from None
-            tell(f"Warning: {place} was left out: {error}.")
-            continue
-        if address.key == NOBODY:
-            tell(f"{place}: left out the zero address, since every mint comes from it.")
-            continue
-        matched = [name for name in tag.categories if name in wanted or not wanted]
-        category = SANCTIONS if SANCTIONS in matched else next(iter(matched), "")
-        entry = published_entry(address, reason=tag.title, category=category, name=tag.label)
-        yield address.key, entry
+def _mention(path: Path, tag: _Tag, wanted: set[str]) -> Mention:
+    matched = [name for name in tag.categories if name in wanted or not wanted]
+    return Mention(
+        place=f"{path} line {tag.line}",
+        address=tag.address,
+        currency=tag.currency,
+        reason=tag.title,
+        category=SANCTIONS if SANCTIONS in matched else next(iter(matched), ""),
+        name=tag.label,
+    )
 
 
 def _tags(path: Path) -> list[_Tag]:
