@@ -92,5 +92,5 @@ def test_only_what_the_backlog_can_reach_is_catching_up(database, backlog):
 
 
 def test_what_is_too_large_to_search_is_catching_up(backlog, monkeypatch):
-    monkeypatch.setattr(staleness, "_RECEIPTS_OF_AN_ACCOUNT", 1)
+    monkeypatch.setattr(staleness, "_ROWS_OF_AN_ACCOUNT", 1)
     assert backlog("holder") == [True]

@@ -1,12 +1,9 @@
 """Totals and exposure depend on the set of reports known, and equal plain reference loops."""
 
-import functools
 import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from fractions import Fraction
-from itertools import groupby
 
 import pytest
 
@@ -18,11 +15,13 @@ from riskline.ledger.totals import Totals
 from riskline.store.backends.database import Database
 from riskline.store.ledger import backlog
 from riskline.telemetry.metrics import Metrics
+from tests.ledger.reference import USDT, WETH, Reference
 from tests.support.stored import run_sql
 from tests.support.transfers import ETHER, ask, catch_up, look_up, record, set_list
 
-ADDRESSES = list("abcdefgh")
-KINDS = {"a": "DENY", "b": "SERVICE", "c": "ALLOW"}
+ADDRESSES = list("abcdefghij")
+# Each list's name is its category.
+KINDS = {"a": "DENY", "b": "SERVICE", "c": "ALLOW", "d": "WATCH", "e": "OWN"}
 WITHDRAWN = ["orphan-1", "orphan-2"]
 
 
@@ -38,11 +37,30 @@ def short_pages(monkeypatch):
     monkeypatch.setattr(ledger, "_BACKLOG_IN_A_STEP", 30)
 
 
+def trades(chance, count):
+    """Swaps, swaps paid to another, forwardings and wrappings, each in a moment of its own."""
+    for number in range(count):
+        trader, pool, other = chance.sample(ADDRESSES, 3)
+        given, got = chance.sample(["ETH", WETH, USDT, "token"], 2)
+        shapes = [
+            [(trader, pool, given), (pool, trader, got)],
+            [(trader, pool, given), (pool, other, got)],
+            [(trader, pool, given), (pool, other, given)],
+            [(trader, WETH, "ETH")],
+            [(WETH, trader, "ETH")],
+        ]
+        for sender, recipient, asset in chance.choice(shapes):
+            kind = Kind.INTERNAL if asset == "ETH" else Kind.TOKEN
+            amount, time = chance.choice([ETHER, 7 * ETHER]), number * 10**8 + 10**7
+            yield Transfer(f"trade-{number}", time, sender, recipient, amount, kind, asset)
+
+
 def generated(chance, count, *, circles):
     """With self-transfers, dust, failures, ties in time, tokens, creations and two chains.
 
     Without `circles`, money that moves within one moment never comes back in it.
     """
+    yield from trades(chance, count // 5)
     for number in range(count):
         kind, moment = chance.choices(list(Kind), [6, 1, 2])[0], chance.randrange(count // 5)
         parties = chance.choices(ADDRESSES, k=2)
@@ -55,7 +73,7 @@ def generated(chance, count, *, circles):
             recipient=parties[1],
             amount=chance.choice([0, 10**12, ETHER, 7 * ETHER, 300 * ETHER]),
             kind=kind,
-            asset=chance.choice(["a", "token"]) if kind is Kind.TOKEN else "ETH",
+            asset=chance.choice(["a", "token", USDT]) if kind is Kind.TOKEN else "ETH",
             failed=chance.random() < 0.1,
             chain="base" if chance.random() < 0.1 else "ethereum",
         )
@@ -107,7 +125,13 @@ def arrive_in_disorder(database, url, chance, reports):
 
     steps = [send(reports[start : start + 11]) for start in range(0, len(reports), 11)]
     steps += [make(name) for name in WITHDRAWN * 2 for make in (withdraw, withdraw_on_base)]
-    steps += change_list("DENY", "ad"), change_list("SERVICE", "be"), catch_up, catch_up
+    steps += (
+        change_list("DENY", "af"),
+        change_list("SERVICE", "bg"),
+        change_list("WATCH", "h"),
+        catch_up,
+        catch_up,
+    )
     chance.shuffle(steps)
     with closing(Database(url)) as other, ThreadPoolExecutor(2) as pool:
         replicas = chance.choices([database, other], k=len(steps))
@@ -117,45 +141,19 @@ def arrive_in_disorder(database, url, chance, reports):
     catch_up(database)
 
 
-def exposures(transfers):
-    """Of each transfer that moved something, and at the end each address's in ether."""
-    received, tainted, passed = Counter(), Counter(), {}
-    moving = [one for one in transfers if one.amount and one.moves_funds]
-    for _, group in groupby(sorted(moving, key=lambda one: one.time), lambda one: one.time):
-        moment = list(group)
-
-        def before(pool):
-            return Fraction(tainted[pool]) / (received[pool] or 1)
-
-        @functools.cache
-        def share(pool, moment=tuple(moment)):
-            if pool[0] in KINDS:
-                return int(KINDS[pool[0]] == "DENY")
-            own = before(pool) if before(pool) >= Fraction(1, 100) else 0
-            into = [one for one in moment if (one.payee, one.chain, one.asset) == pool]
-            came = sum(one.amount for one in into)
-            went = sum(one.amount for one in moment if (one.sender, one.chain, one.asset) == pool)
-            dirty = sum(one.amount * share((one.sender, *pool[1:])) for one in into)
-            return max(own, (dirty + own * max(went - came, 0)) / max(came, went))
-
-        shares = {one: share((one.sender, one.chain, one.asset)) for one in moment}
-        for one, own in shares.items():
-            pool = one.sender, one.chain, one.asset
-            passed[one] = own if one.sender in KINDS else max(own, before(pool))
-        for one, own in shares.items():
-            received[one.payee, one.chain, one.asset] += one.amount
-            tainted[one.payee, one.chain, one.asset] += one.amount * own
-    ether = [(address, "ethereum", "ETH") for address in ADDRESSES]
-    return passed, {pool[0]: tainted[pool] / (received[pool] or 1) for pool in ether}
-
-
 @pytest.mark.parametrize("seed", range(4))
 def test_any_order_of_reports_on_two_replicas_equals_a_plain_loop(database, database_url, seed):
     chance = random.Random(seed)
     reports, transfers = reported(chance, generated(chance, 200, circles=False))
     arrive_in_disorder(database, database_url, chance, reports)
-    passed, held = exposures(transfers)
-    assert any(0 < share < 1 for share in held.values())
+    reference = Reference(transfers, KINDS)
+    passed = reference.passed
+    assert sum(0 < share < 1 for own in passed.values() for share in own.values()) > 50
+
+    def shares(known):
+        exposure = known.screening.exposure
+        found = {own.category: own.share for own in exposure.categories}
+        return pytest.approx({"deny": 0, "watch": 0} | found, abs=1e-9)
 
     def totals(address, chain="ethereum", last=b"\xff"):
         own = [t for t in transfers if address in (t.sender, t.payee) and t.chain == chain]
@@ -163,11 +161,18 @@ def test_any_order_of_reports_on_two_replicas_equals_a_plain_loop(database, data
 
     for address, known in zip(ADDRESSES, look_up(database, *ADDRESSES), strict=True):
         assert known.totals == totals(address)
-        assert known.screening.exposure.share == pytest.approx(float(held[address]), abs=1e-9)
+        assert reference.in_ether(address) == shares(known)
+        assert reference.categories_paid(address) == {
+            p.category for p in known.screening.exposure.paid
+        }
+        assert reference.by_value(address) == pytest.approx(
+            known.screening.exposure.address_share, abs=1e-9
+        )
     found = look_up(database, *((one.sender, one) for one in passed))
     for (one, share), known in zip(passed.items(), found, strict=True):
         assert known.totals == totals(one.sender, one.chain, one.order)
-        assert known.screening.exposure.share == pytest.approx(float(share), abs=1e-9)
+        assert share == shares(known)
+        assert share["deny"] == pytest.approx(known.screening.exposure.share, abs=1e-9)
         assert not known.screening.exposure.catching_up
 
 
@@ -192,24 +197,29 @@ def test_with_circles_too_it_ends_as_a_ledger_that_got_only_the_truth(
 def test_exposure_that_is_not_marked_as_catching_up_is_final(sqlite_url, seed):
     chance = random.Random(seed)
     crowd = [f"n{number}" for number in range(60)]
+
+    def member(one, party):
+        return party if party == WETH else random.Random(one.hash + party).choice(crowd)
+
     transfers = [
         one._replace(
-            sender=chance.choice(crowd), recipient=chance.choice(crowd), created_contract=""
+            sender=member(one, one.sender), recipient=member(one, one.payee), created_contract=""
         )
         for one in generated(chance, 200, circles=True)
     ]
     rows = [(one.sender, one) for one in transfers]
     with closing(Database(sqlite_url)) as database:
         record(database, transfers)
+        set_list(database, "SERVICE", crowd[4:20])
         set_list(database, "DENY", crowd[:4])
         meanwhile = [ask(database, *rows)]
         while ledger.Ledger(database, Metrics()).catch_up_step():
             meanwhile.append(ask(database, *rows))
-        final = [known.screening.exposure.share for known in ask(database, *rows)]
+        final = [known.screening.exposure for known in ask(database, *rows)]
     seen = Counter()
     for found in meanwhile:
-        for known, share in zip(found, final, strict=True):
+        for known, in_the_end in zip(found, final, strict=True):
             exposure = known.screening.exposure
-            seen[exposure.catching_up, exposure.share == share] += 1
+            seen[exposure.catching_up, exposure._replace(catching_up=False) == in_the_end] += 1
     assert seen[False, False] == 0
     assert min(seen[True, False], seen[False, True]) > 0

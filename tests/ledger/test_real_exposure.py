@@ -1,18 +1,31 @@
 import csv
 import random
+import statistics
+from collections import defaultdict
 from contextlib import closing
+from decimal import Decimal
 
+import pytest
+
+from riskline.domain.assets import shipped
+from riskline.domain.batches import Question
+from riskline.domain.transfers import Kind, Transfer, checked
+from riskline.files.times import instant
 from riskline.files.transfers import read_transfers
+from riskline.ledger import ledger
+from riskline.ledger.exposure import reading
+from riskline.ledger.valuing import Valuer
 from riskline.store.backends.database import Database
-from tests.support.transfers import look_up, record, set_list
+from riskline.store.ledger import state
+from tests.support.transfers import catch_up, look_up, record, set_list
 
 FIRST_THIEF = "0xa09871aeadf4994ca12f5c0b6056bbd1d343c029"
 
 
-def read(folder):
+def read(folder, **options):
     with (folder / "addresses.csv").open() as file:
         addresses = list(csv.DictReader(file))
-    chunks = read_transfers([folder / "transfers.parquet"], tell=print)
+    chunks = read_transfers([folder / "transfers.parquet"], tell=print, **options)
     return addresses, [transfer for chunk in chunks for transfer in chunk]
 
 
@@ -48,3 +61,66 @@ def test_denying_half_the_phishers_exposes_few_licit_addresses(real_data, tmp_pa
     exposed = sum(share >= 0.1 for share in found)
     print(f"{exposed} of {len(licit)} have an exposure of at least 0.1")
     assert exposed <= 0.01 * len(licit)
+
+
+def deposits_shares(path, transfers, denied, deposits):
+    with closing(Database(f"sqlite:///{path}")) as database:
+        for start in range(0, len(transfers), 10_000):
+            record(database, transfers[start : start + 10_000])
+        set_list(database, "DENY", denied)
+        catch_up(database)
+        questions = [Question(one.sender, one) for one in deposits]
+        with database.read() as connection:
+            viewpoints = ledger.place(connection, questions, Valuer())
+            found = reading.exposures(connection, viewpoints, state.read(connection), Valuer())
+    return [exposure.share for exposure in found]
+
+
+@pytest.mark.parametrize(("case", "least"), [("atomic", 0.99), ("lifi", 0.99), ("harmony", 0.62)])
+def test_traced_launderings_are_exposed_where_they_are_cashed_out(real_data, tmp_path, case, least):
+    def listed(what):
+        return (real_data / f"laundering/{case}-{what}.txt").read_text().lower().split()
+
+    with (real_data / f"laundering/{case}-flows.csv").open() as file:
+        flows = {
+            (row["Tx_hash"], row["Timestamp"], row["From"], row["To"], row["Value_in_USD"]): None
+            for row in csv.DictReader(file)
+        }
+    transfers = [
+        checked(
+            Transfer(
+                name,
+                instant(time),
+                a,
+                b,
+                int(Decimal(usd) * 10**6),
+                Kind.TOKEN,
+                "USDT",
+                occurrence=n,
+            )
+        )
+        for n, (name, time, a, b, usd) in enumerate(flows)
+    ]
+    cash_outs = [one for one in transfers if one.payee in listed("terminals")]
+    found = deposits_shares(tmp_path / "a", transfers, listed("sources"), cash_outs)
+    flagged = sum(share >= 0.5 for share in found)
+    print(f"{case}: {flagged} of {len(found)} cash-outs have an exposure of at least 0.5")
+    assert flagged >= least * len(found)
+
+
+def test_denying_half_the_illicit_histories_exposes_few_licit_deposits(real_data, tmp_path):
+    rows, transfers = read(real_data / "histories", wei=True)
+    licit = {row["address"] for row in rows if row["label"] == "0"}
+    illicit = [row["address"] for row in rows if row["label"] == "1"]
+    deposits = [
+        one
+        for one in transfers
+        if one.sender in licit and one.amount and one.moves_funds and shipped(one.chain, one.asset)
+    ]
+    exposed = defaultdict(list)
+    found = deposits_shares(tmp_path / "a", transfers, illicit[::2], deposits)
+    for one, share in zip(deposits, found, strict=True):
+        exposed[one.sender].append(share >= 0.1)
+    mean = statistics.mean(map(statistics.mean, exposed.values()))
+    print(f"{mean:.2%} of deposits have 0.1 or more, as a mean over {len(exposed)} addresses")
+    assert mean <= 0.006

@@ -1,79 +1,25 @@
 """A deposit whose exposure may be stale. The background's steps are taken by hand."""
 
-import json
-
 import pytest
 
-from riskline.api.transfer_requests import read_transfers, read_transfers_call
-from riskline.domain.cases import CaseFilter, Command, Outcome, ReviewSettings, Verdict
+from riskline.domain.cases import Command, Outcome, Verdict
 from riskline.domain.decisions import Cause, Route
 from riskline.domain.errors import ConflictError
 from riskline.domain.roles import Author
-from riskline.engines.base import Device, Runtime
 from riskline.ledger import recording
-from riskline.models.opener import open_model
-from riskline.models.slot import Slot
 from riskline.review import overview, rules, waiting
-from riskline.review.desk import ReviewDesk
-from riskline.review.rechecks import Rechecks
 from riskline.routing import changes
 from riskline.scoring.deposits import NotYet
-from riskline.scoring.log import Log
-from riskline.scoring.pipeline import Pipeline
-from riskline.store import bundles
-from riskline.store.log import events
-from riskline.telemetry.metrics import Metrics
-from riskline.v1.ledger_pb2 import ScoreTransfersRequest
-from riskline.webhooks import messages
-from tests.support.accounts import BUNDLE
+from tests.support.by_hand import Service
 from tests.support.stored import verify
-from tests.support.transfers import catch_up, ledger_of, message, ordinary_history, set_list
-
-SETTINGS = ReviewSettings(four_eyes=True)
-
-
-@pytest.fixture(scope="module")
-def slot():
-    return Slot(open_model(BUNDLE, Runtime.ONNX, Device.CPU), Metrics())
-
-
-class Service:
-    def __init__(self, database, slot):
-        bundles.keep(database, BUNDLE)
-        self.database, self.slot, self.ledger = database, slot, ledger_of(database)
-        self.log, self.desk = Log(database, SETTINGS), ReviewDesk(database, SETTINGS)
-
-    def record(self, *sent):
-        self.ledger.record(read_transfers(sent))
-
-    def screen(self, sent, *, may_wait=False):
-        call = read_transfers_call(ScoreTransfersRequest(transfers=[sent]), self.slot)
-        call.may_wait = may_wait
-        [answer] = Pipeline(self.slot, self.ledger, self.log, Metrics()).screen([call])
-        return answer if isinstance(answer, NotYet) else answer.decision(0)
-
-    def decide_again(self):
-        waiting.Waiting(self.ledger, SETTINGS).step()
-
-    def recheck(self):
-        catch_up(self.database)
-        while Rechecks(self.ledger, SETTINGS, Metrics()).step():
-            pass
-
-    def queue(self):
-        return [case.id for case in self.desk.queue(CaseFilter(), None, 10)]
-
-    def webhooks(self):
-        told = (e for e in events.after(self.database, 0, 99) if e.kind in messages.TYPES)
-        bodies = [json.loads(messages.body(event)) for event in told]
-        return [(body["type"], body["data"].get("outcome")) for body in bodies]
+from tests.support.transfers import catch_up, message, ordinary_history, set_list
 
 
 @pytest.fixture
-def service(database, slot, monkeypatch):
+def service(database, monkeypatch):
     """The holder got a little from a thief, whose listing is still to be followed."""
     monkeypatch.setattr(recording, "_EXPOSURE_IN_A_CALL", -(10**6))
-    own = Service(database, slot)
+    own = Service(database)
     own.record(*ordinary_history("holder"), message("thief", "a", 1, -3))
     own.record(message("a", "holder", 1, -2))
     set_list(database, "DENY", ["thief"])

@@ -124,7 +124,7 @@ def test_listing_an_address_reopens_what_its_money_reached_once(client, server):
     [new] = client.score_transfers([message(holder, "us", 2, 1)])
     assert Cause.CAUSE_EXPOSURE in new.causes
     assert [hop.hash for hop in new.screening.exposure.path] == [hop.hash for hop in hops]
-    assert client.get_address(holder).exposure == new.screening.exposure
+    assert client.get_address(holder).exposure.path == new.screening.exposure.path
     client.apply_policy("")
     assert_verifies(server.database)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from riskline.domain.batches import ROUTE_CODE, Details, route_and_causes
-from riskline.domain.decisions import Exposure, Screening
+from riskline.domain.decisions import CategoryExposure, Exposure, Paid, Screening
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.policy import Listing, ListKind
 from riskline.domain.transfers import Direction, Kind, Transfer, checked
@@ -10,12 +10,15 @@ from riskline.ledger.valuing import Valuer
 from riskline.routing.facts import Facts
 from riskline.routing.policy import parse
 from riskline.routing.router import route
+from riskline.routing.rules import only_tightens
 
 DEPOSIT = Transfer("0xh", 0, "0xab", "0xcd", 100 * 10**18)
 TOKEN = DEPOSIT._replace(kind=Kind.TOKEN, asset="0x" + "70" * 20, token_name="USDT")
 USDT = checked(TOKEN._replace(asset="usdt", amount=50_000 * 10**6))
 TRON_SENDER = "TR7NHqjeKQxGTCi8q8ZY4pL8otSzgjLj6t"
 ON_TRON = checked(USDT._replace(asset="USDT", chain="", sender=TRON_SENDER))
+OVERRIDES = "overrides_exposure = true\n"
+MIXED = {"categories": (CategoryExposure("mixer", 0.02),), "paid": (Paid("scam", 7),)}
 
 
 def rule(when, taken="REVIEW", name="r"):
@@ -23,14 +26,21 @@ def rule(when, taken="REVIEW", name="r"):
 
 
 def routed(
-    policy="", model="CLEAR", listed=None, exposure=0.0, transfer=DEPOSIT, stale=False, **details
+    policy="",
+    model="CLEAR",
+    listed=None,
+    exposure=0.0,
+    transfer=DEPOSIT,
+    stale=False,
+    more=None,
+    **details,
 ):
     known = transfer and Screening(
         "0xab",
         transfer,
         Direction.DEPOSIT,
         12,
-        Exposure(exposure, catching_up=stale),
+        Exposure(exposure, catching_up=stale, **more or {}),
         transfer.chain,
         Valuer().value(transfer),
     )
@@ -54,10 +64,24 @@ def routed(
     [
         ({"listed": "DENY", "policy": rule("failed = false", "CLEAR")}, "FLAG DENIED"),
         ({"listed": "ALLOW", "policy": rule("failed = false")}, "REVIEW RULE"),
-        ({"listed": "ALLOW", "model": "FLAG", "exposure": 1.0}, "CLEAR"),
+        ({"listed": "ALLOW", "model": "FLAG"}, "CLEAR"),
+        ({"listed": "OWN", "model": "FLAG"}, "CLEAR"),
+        ({"listed": "ALLOW", "exposure": 1.0}, "FLAG EXPOSURE"),
+        ({"policy": rule("amount = 100"), "exposure": 0.5}, "FLAG EXPOSURE"),
+        ({"policy": rule("amount = 100"), "exposure": 0.1}, "REVIEW RULE EXPOSURE"),
+        ({"policy": rule("amount = 100", "CLEAR"), "exposure": 0.1}, "REVIEW EXPOSURE"),
+        ({"policy": rule("amount = 100") + OVERRIDES, "exposure": 0.5}, "REVIEW RULE"),
+        ({"policy": rule("amount = 100", "ALERT"), "model": "FLAG"}, "FLAG"),
+        ({"policy": rule("amount = 100", "ALERT") + rule("amount = 100", name="s")}, "REVIEW RULE"),
+        ({"more": {"address_share": 0.49}}, "CLEAR"),
+        ({"more": {"address_share": 0.5}}, "REVIEW ADDRESS_EXPOSURE"),
+        ({"more": {"paid": (Paid("sanctions", None),)}}, "REVIEW PAID_LISTED"),
+        ({"more": {"paid": (Paid("stolen", None),)}}, "CLEAR"),
         (
             {
-                "policy": rule("failed = false", "CLEAR") + rule("failed = false", "FLAG", "s"),
+                "policy": rule("failed = false", "CLEAR")
+                + OVERRIDES
+                + rule("failed = false", "FLAG", "s"),
                 "exposure": 1.0,
             },
             "CLEAR",
@@ -98,6 +122,12 @@ def test_the_order_is_deny_rules_allow_exposure_and_model(given, expected):
         ('sender = "41a614f803b6fd780986a42c78ec9c7f77e6ded13c"', {"transfer": ON_TRON}, True),
         ("value_usd = { above = 50_000 }", {"transfer": USDT}, False),
         ("value_usd = { above = 1e9 }", {}, True),
+        ("exposure_usd.mixer = 1000", {"transfer": USDT, "more": MIXED}, True),
+        ("exposure_usd.mixer.above = 1e9", {"more": MIXED}, True),
+        ("exposure_usd.sanctions.above = 0", {"more": MIXED}, False),
+        ("exposure_usd.at_least = 500", {"transfer": USDT, "exposure": 0.01}, True),
+        ("exposure_share.Mixer.at_least = 0.02, paid_usd.scam = 7", {"more": MIXED}, True),
+        ("address_exposure.above = 0.2", {"more": {"address_share": 0.3}}, True),
         ("amount = { above = 1e9 }", {"transfer": TOKEN}, True),
         ("amount = { at_most = 1000 }", {"transfer": None}, False),
         ('sender = ["0xAB", "x"], direction = "deposit", kind = { not = "token" }', {}, True),
@@ -138,6 +168,13 @@ def test_a_rule_matches_when_every_condition_does(when, given, matches):
         (rule(f'recipient = "{USDT.asset[2:]}"'), "put 0x before it"),
         (rule('chain = "etherium"'), 'chain "etherium" is unknown'),
         (rule("failed = true", name="a\u202eb"), "name must be"),
+        (rule("exposure_share.above = 0.1"), "needs a category"),
+        (rule("exposure_share.mixer.above = 25"), "runs from 0 to 1"),
+        (rule("") + 'window = { hours = 800, by = "customer", count = 2 }', "window.hours .* 744"),
+        (rule("") + 'window = { hours = 1, by = "ip", count = 2 }', "window.by must be one of"),
+        (rule("") + 'window = { hours = 1, by = "address" }', "give count or sum_usd"),
+        (rule("") + 'window = { hours = 1, by = "address", sum = 1 }', "did you mean sum_usd"),
+        (rule("failed = true", "ALERT") + OVERRIDES, "an alert has none"),
         (rule(""), "has no condition"),
         (rule("failed = true") * 2, 'rule 2 repeats the name "r"'),
         ("#" * 300_000, "the limit is"),
@@ -147,3 +184,19 @@ def test_a_rule_matches_when_every_condition_does(when, given, matches):
 def test_a_bad_policy_is_refused_with_its_place(policy, cause):
     with pytest.raises(InvalidInputError, match=cause):
         parse(policy, ["sent"])
+
+
+@pytest.mark.parametrize(
+    ("new", "tightens"),
+    [
+        (rule("amount = 2", "FLAG", "s") + rule("amount = 1"), True),
+        ("[exposure]\nreview = 0.05\n" + rule("amount = 1"), True),
+        ("[exposure]\nreview = 0.2\n" + rule("amount = 1"), False),
+        ("[exposure]\nreview_payments_to = []\n" + rule("amount = 1"), False),
+        (rule("amount = 2"), False),
+        (rule("amount = 1") + OVERRIDES, False),
+        (rule("amount = 1") + rule("amount = 2", "CLEAR", "s"), False),
+    ],
+)
+def test_a_policy_only_tightens_if_it_surely_clears_no_more(new, tightens):
+    assert only_tightens(parse(rule("amount = 1")), parse(new)) is tightens

@@ -13,7 +13,8 @@ from riskline.domain.decisions import Route
 from riskline.domain.errors import InvalidInputError, NotFoundError, quoted
 from riskline.domain.policy import ListKind
 from riskline.domain.roles import READERS, Author, Caller, Role
-from riskline.routing import changes, policy, stored
+from riskline.routing import changes, policy
+from riskline.routing.trial import try_policy
 from riskline.store.ledger import backlog, policies
 from riskline.v1 import policy_pb2 as pb
 
@@ -50,14 +51,15 @@ class PolicyServicer(Servicer):
             policy.parse(request.policy, self._features),
             request.decisions or _USUAL_TRIAL,
         )
-        trial = await asyncio.to_thread(stored.try_policy, self._database, tried, count)
+        trial = await asyncio.to_thread(try_policy, self._database, tried, count)
         return pb.TestPolicyResponse(
             before=_route_counts(trial.before),
             after=_route_counts(trial.after),
             rules=[
                 pb.RuleCount(name=name, routed=trial.routed[name], changed=trial.changed[name])
-                for name, _, _ in tried.rules
+                for name in (rule.name for rule in tried.rules)
             ],
+            warnings=trial.warnings,
         )
 
     @unary(Role.ADMIN)

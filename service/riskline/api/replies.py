@@ -15,7 +15,7 @@ from riskline.domain.decisions import Decision, Exposure, Inputs, Provenance, Ve
 from riskline.domain.messages import fill_transfer
 from riskline.domain.policy import AddressList, Listing, ListKind
 from riskline.domain.transfers import Direction
-from riskline.domain.values import Value, plain
+from riskline.domain.values import Value, plain, tainted_usd
 from riskline.models.model import Model
 from riskline.routing.changes import ListChange
 from riskline.store.log import cursors
@@ -91,13 +91,16 @@ def _add_details(message: decision_pb2.Decision, details: Details) -> None:
         message.lineage.unknown_parent_ids.extend(lineage.unknown_parent_ids)
         message.lineage.cone_capped = lineage.cone_capped
         message.lineage.cited_decision_ids.extend(lineage.cited_decision_ids)
-    if (grounds := details.grounds) and (grounds.rule or grounds.list_name):
+    if (grounds := details.grounds) and (grounds.rule or grounds.list_name or grounds.alerts):
+        message.routing.alerts.extend(grounds.alerts)
         message.routing.rule, message.routing.list = grounds.rule, grounds.deciding_list
     if known := details.screening:
         own = message.screening
         own.address, own.history_length = known.address, known.history_length
         own.chain = known.chain
-        _fill_exposure(own.exposure, known.exposure)
+        if known.looks_like:
+            own.looks_like = known.looks_like
+        _fill_exposure(own.exposure, known.exposure, known.value)
         if known.transfer:
             fill_transfer(own.transfer, known.transfer).direction = _DIRECTIONS[known.direction]
         if known.value:
@@ -113,15 +116,27 @@ def _fill_value(message: transfer_pb2.Value, record: Value) -> None:
 
 
 def exposure(record: Exposure) -> transfer_pb2.Exposure:
-    return _fill_exposure(transfer_pb2.Exposure(), record)
+    return _fill_exposure(transfer_pb2.Exposure(), record, None)
 
 
-def _fill_exposure(message: transfer_pb2.Exposure, record: Exposure) -> transfer_pb2.Exposure:
+def _fill_exposure(
+    message: transfer_pb2.Exposure, record: Exposure, value: Value | None
+) -> transfer_pb2.Exposure:
     message.catching_up = record.catching_up
-    if record.share:
+    if value:
+        message.usd = plain(tainted_usd(record.share, value))
+    if record.share or record.address_share:
         message.share, message.hops = record.share, record.hops
+        message.address_share = record.address_share
         for hop in record.path:
             fill_transfer(message.path.add(), hop)
+    for category, share, path, hops in record.categories:
+        usd = plain(tainted_usd(share, value))
+        own = message.categories.add(category=category, share=share, usd=usd, hops=hops)
+        for hop in path:
+            fill_transfer(own.path.add(), hop)
+    for category, dollars in record.paid:
+        message.paid.add(category=category, usd=plain(dollars))
     return message
 
 

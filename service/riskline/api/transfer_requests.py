@@ -1,5 +1,6 @@
 """Checks callers' transfers, addresses, assets and prices."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from datetime import date
 from decimal import Decimal
@@ -7,7 +8,7 @@ from decimal import Decimal
 import numpy as np
 
 from riskline.api.requests import at_row, read_attributes, read_choice
-from riskline.domain import addresses, chains, limits, reports, totals
+from riskline.domain import addresses, chains, ids, limits, reports, totals
 from riskline.domain.assets import Asset
 from riskline.domain.batches import Call, Details, Question
 from riskline.domain.errors import InvalidInputError, quoted
@@ -25,16 +26,8 @@ def read_transfers(messages: Iterable[transfer_pb2.Transfer]) -> list[Transfer]:
 
 
 def read_transfers_call(message: ledger_pb2.ScoreTransfersRequest, slot: Slot) -> Call:
-    if slot.is_graph or not totals.LABELS.keys() >= set(slot.schema.names):
-        unknown = [quoted(name) for name in slot.schema.names if name not in totals.LABELS]
-        raise InvalidInputError(
-            f"model {slot.name} takes {unknown[0] if unknown else 'a graph'}, which the ledger "
-            "does not give; use a model of an address's totals"
-        )
+    call = _empty_call(message, slot)
     questions: list[Question] = []
-    request_id = limits.check_text("request_id", message.request_id)
-    call = Call(request_id, slot.name, [], [], np.empty((0, 0), "f4"), explain=message.explain)
-    call.questions = questions
     as_sent: list[Transfer | str] = []
     items = list(message.transfers)
     for index, (sent, transfer) in enumerate(_sent_and_checked(items)):
@@ -55,8 +48,50 @@ def read_transfers_call(message: ledger_pb2.ScoreTransfersRequest, slot: Slot) -
         as_sent.append(text)
         call.transaction_ids.append(question.address)
         call.subject_ids.append(question.address)
-    call.as_sent = as_sent
+    call.questions, call.as_sent = questions, as_sent
     return call
+
+
+def read_withdrawal_call(message: ledger_pb2.CheckWithdrawalRequest, slot: Slot) -> Call:
+    call, item = _empty_call(message, slot), message.withdrawal
+    try:
+        if item.hash:
+            raise InvalidInputError("it has a hash, so it was sent; give it to ScoreTransfers")
+        sent = read_transfer(item, needs_time=False)
+        transfer = _planned(sent._replace(time=sent.time or ids.now()))
+        usd = read_dollars("value_usd", item.value_usd) if item.value_usd else None
+        customer = limits.check_text("subject_id", item.subject_id) or transfer.recipient
+        attributes = read_attributes(item.attributes) if item.attributes else None
+    except InvalidInputError as error:
+        raise InvalidInputError(f"withdrawal: {error}") from None
+    name = limits.check_text("withdrawal_id", message.withdrawal_id)
+    alike = customer, transfer.chain, transfer.recipient, transfer.asset, str(transfer.amount)
+    digest = hashlib.sha256("\0".join(alike).encode()).hexdigest()[:32]
+    call.transaction_ids, call.subject_ids = [name or f"withdrawal-{digest}"], [customer]
+    call.details[0] = Details(transfer.time, attributes, request_review=item.request_review)
+    call.questions = [Question(transfer.recipient, transfer, Direction.WITHDRAWAL, "", usd, True)]
+    call.as_sent = [sent._replace(hash=f"planned {name}")]
+    return call
+
+
+def _planned(sent: Transfer) -> Transfer:
+    """It has no hash, and may have no sender, which `checked` asks for."""
+    addresses.parse(sent.recipient, "recipient")
+    whole = checked(sent._replace(hash="planned", sender=sent.sender or sent.recipient))
+    return whole._replace(hash="", sender=sent.sender and whole.sender)
+
+
+def _empty_call(
+    message: ledger_pb2.ScoreTransfersRequest | ledger_pb2.CheckWithdrawalRequest, slot: Slot
+) -> Call:
+    if slot.is_graph or not totals.LABELS.keys() >= set(slot.schema.names):
+        unknown = [quoted(name) for name in slot.schema.names if name not in totals.LABELS]
+        raise InvalidInputError(
+            f"model {slot.name} takes {unknown[0] if unknown else 'a graph'}, which the ledger "
+            "does not give; use a model of an address's totals"
+        )
+    request_id = limits.check_text("request_id", message.request_id)
+    return Call(request_id, slot.name, [], [], np.empty((0, 0), "f4"), explain=message.explain)
 
 
 def read_address(text: str, chain: str, field: str = "address") -> Question:

@@ -45,6 +45,15 @@ class TransferServicer(Servicer):
             traces.stages(call.stages)
             return await off_the_loop(rows, replies.screened, made, request.with_features)
 
+    @unary(Role.SCORER)
+    async def CheckWithdrawal(self, request: pb.CheckWithdrawalRequest, _: Caller) -> bytes:
+        slot = self._parts.registry.slot(request.model)
+        with self._admission.admit(1, request.ByteSize()):
+            call = transfer_requests.read_withdrawal_call(request, slot)
+            made = await self._parts.scorer.score(call)
+            traces.stages(call.stages)
+            return replies.decisions(made)
+
     @unary(Role.SCORER, *READERS)
     async def GetAddress(self, request: pb.GetAddressRequest, _: Caller) -> pb.GetAddressResponse:
         question = transfer_requests.read_address(request.address, request.chain)

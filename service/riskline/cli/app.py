@@ -9,6 +9,7 @@ import typer
 
 from riskline.cli import (
     assets,
+    check,
     decisions,
     demo,
     evaluate,
@@ -36,6 +37,7 @@ from riskline.domain.errors import RisklineError, quoted
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve.serve)
 app.command()(screen.screen)
+app.command()(check.check)
 app.command()(score.score)
 app.add_typer(transfers.app, name="transfers")
 app.add_typer(assets.app, name="assets")

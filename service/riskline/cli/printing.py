@@ -54,7 +54,9 @@ def print_case(found: GetCaseResponse, today: GetAddressResponse | None) -> None
     if len(found.decisions) > 1:
         print_decisions([own.decision for own in found.decisions])
     print_grounds(decision)
-    if today and (today.listings or today.exposure.path):
+    if today and (
+        today.listings or today.exposure.address_share or _exposure_facts(today.exposure)
+    ):
         print_table(["its address today", ""], address_rows(today))
         if today.exposure.path != decision.screening.exposure.path:
             print_path(today.exposure)
@@ -94,9 +96,28 @@ def address_rows(known: GetAddressResponse) -> list[list[str]]:
     exposure = known.exposure
     return [
         ["chain", known.chain],
-        ["exposure", f"{exposure.share:.1%}" + " (still catching up)" * exposure.catching_up],
+        [
+            "exposure, in all assets",
+            f"{exposure.address_share:.1%}" + " (still catching up)" * exposure.catching_up,
+        ],
+        ["exposure, in its coin", f"{exposure.share:.1%}"],
+        *_exposure_facts(exposure),
         *([f"{words(ListKind, on.kind)} list {on.list}", on.reason] for on in known.listings),
     ]
+
+
+def _exposure_facts(exposure: Exposure) -> list[list[str]]:
+    return [
+        *(
+            [f"from {own.category}", f"{own.share:.1%}{_dollars(own.usd)}"]
+            for own in exposure.categories
+        ),
+        *([f"has paid {own.category}", f"yes{_dollars(own.usd)}"] for own in exposure.paid),
+    ]
+
+
+def _dollars(usd: str) -> str:
+    return usd and f" (${Decimal(usd):,.2f})"
 
 
 def print_decisions(decisions: Iterable[Decision]) -> None:
@@ -130,10 +151,14 @@ def print_grounds(decision: Decision) -> None:
         "amount": _amount(screening),
         "rule": decision.routing.rule,
         "list": decision.routing.list,
-        "exposure": f"{exposure.share:.1%}" * bool(exposure.path),
+        "causes": ", ".join(words(Cause, cause) for cause in decision.causes),
+        "alerts": ", ".join(decision.routing.alerts),
+        "looks like": screening.looks_like,
+        "exposure": f"{exposure.share:.1%}{_dollars(exposure.usd)}" * bool(exposure.path),
+        "address's exposure": f"{exposure.address_share:.1%}" * bool(exposure.address_share),
     }
-    if shown := [fact for fact in facts.items() if fact[1]]:
-        print_table(["when it was decided", ""], shown)
+    if shown := [[name, fact] for name, fact in facts.items() if fact]:
+        print_table(["when it was decided", ""], shown + _exposure_facts(exposure))
     print_path(exposure)
 
 

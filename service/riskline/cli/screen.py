@@ -48,8 +48,9 @@ def screen(
         typer.Option(metavar="FILE", help="Decide on these instead, at the end of their history."),
     ] = None,
     deny: Annotated[list[Path] | None, _list_option("Addresses to flag and follow.")] = None,
-    allow: Annotated[list[Path] | None, _list_option("Addresses to clear.")] = None,
+    allow: Annotated[list[Path] | None, _list_option("Addresses to spare the model.")] = None,
     service: Annotated[list[Path] | None, _list_option("Exchanges and pools.")] = None,
+    watch: Annotated[list[Path] | None, _list_option("Addresses to follow, for rules.")] = None,
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="Rules, in TOML.")] = None,
     direction: Annotated[
         Way | None,
@@ -80,7 +81,7 @@ def screen(
     from riskline.files.addresses import read_addresses
 
     check_model_choice(model, model_name, remote.server)
-    if remote.server is not None and (deny or allow or service or policy or prices):
+    if remote.server is not None and (deny or allow or service or watch or policy or prices):
         raise InvalidInputError(
             "a service uses its own lists, policy and prices; give them to it with riskline lists "
             "import, riskline policy apply and riskline prices import, or leave out --server"
@@ -98,7 +99,12 @@ def screen(
             from riskline.cli.in_process import InProcess
 
             gate = resources.enter_context(InProcess(model or shipped.BUNDLE, engine, device))
-            lists = {KindName.DENY: deny, KindName.ALLOW: allow, KindName.SERVICE: service}
+            lists = {
+                KindName.DENY: deny,
+                KindName.ALLOW: allow,
+                KindName.SERVICE: service,
+                KindName.WATCH: watch,
+            }
             screening.set_up(gate, lists, policy)
         else:
             gate = resources.enter_context(remote.connect(timeout=PATIENCE))

@@ -89,6 +89,7 @@ class Screener:
                 "give; use riskline score with it"
             )
         more = ["exposure", "hash", "address", "rule", "list", "chain", "asset", "value_usd"]
+        more += "exposure_usd", "address_exposure", "categories", "alerts"
         more += ["exposure_path"] * explain + names * features
         self._output = ResultWriter(stored=server is not None, explain=explain, more=more)
         self._id = uuid.uuid4().hex
@@ -162,6 +163,9 @@ class Screener:
         ]
         asset = screening.value.symbol or _unknown_token(screening.transfer.asset)
         more += routing.rule, routing.list, screening.chain, asset, screening.value.usd
+        exposure = screening.exposure
+        categories = " ".join(f"{own.category}={own.share:.6g}" for own in exposure.categories)
+        more += exposure.usd, exposure.address_share, categories, "; ".join(routing.alerts)
         more += [_path(screening.exposure)] * self._explain
         self._output.write(
             decision.transaction_id,

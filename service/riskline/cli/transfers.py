@@ -51,7 +51,7 @@ def import_transfers(
 def withdraw(
     remote: Remote,
     block: Annotated[int, typer.Argument(min=0, max=2**63 - 1, help="The block's number.")],
-    chain: ChainOption = "",
+    chain: Annotated[str, typer.Option(metavar="NAME")] = "ethereum",
     block_hash: Annotated[
         str, typer.Option("--hash", help="Leaves alone the block that replaced it.")
     ] = "",
@@ -60,7 +60,8 @@ def withdraw(
     """Say that a block has left the chain, so that its transfers stop counting."""
     with remote.connect() as client:
         count = client.withdraw_block(block, chain=chain, block_hash=block_hash, restore=restore)
-    print(f"{'Restored' if restore else 'Withdrew'} block {block}: {counted(count, 'transfer')}.")
+    verb = "Restored" if restore else "Withdrew"
+    print(f"{verb} block {block} of {chain}: {counted(count, 'transfer')}.")
 
 
 @app.command()

@@ -40,6 +40,25 @@ class TransferCalls(Connection):
         )
         return list(self._score_transfers(request).decisions)
 
+    def check_withdrawal(
+        self,
+        withdrawal: Transfer,
+        *,
+        withdrawal_id: str = "",
+        model: str = "",
+        explain: bool = False,
+        request_id: str = "",
+    ) -> Decision:
+        """Decides on one that has not been sent. It adds nothing to the ledger."""
+        request = pb.CheckWithdrawalRequest(
+            request_id=request_id,
+            model=model,
+            explain=explain,
+            withdrawal=withdrawal,
+            withdrawal_id=withdrawal_id,
+        )
+        return self._call(self._transfers.CheckWithdrawal, request).decision
+
     def get_address(self, address: str, *, chain: str = "") -> pb.GetAddressResponse:
         request = pb.GetAddressRequest(address=address, chain=chain)
         return self._call(self._transfers.GetAddress, request)

@@ -34,8 +34,9 @@ _HASH = re.compile(r"(?:0[xX])?([0-9a-fA-F]{64})")
 # With a few digits too few or too many, or padded to 32 bytes.
 _DAMAGED_EVM = re.compile(r"0x(?:[0-9a-f]{36,39}|[0-9a-f]{41,44}|0{24}[0-9a-f]{40})")
 _NO_ADDRESS = re.compile(r"[^\w.:@/=-]|\.\.|://", re.ASCII)
-# A link, or a name with an address inside it.
-_WRAPS_AN_ADDRESS = re.compile(r"[:/=@](?:0x[0-9a-fA-F]{40}|T[0-9A-Za-z]{33})(?![0-9A-Za-z])")
+# A link, or an address with the end of a sentence.
+_WRAPS_AN_ADDRESS = re.compile(r"\b(?:0x[0-9a-fA-F]{40}|T[0-9A-Za-z]{33})\b")
+_DAMAGED_TRON = re.compile(r"T(?=.*[a-z])[1-9A-HJ-NP-Za-km-z]{29,36}")
 
 
 class Address(NamedTuple):
@@ -151,6 +152,8 @@ def _other(text: str) -> Address:
         raise InvalidInputError("0x must lead 40 hex digits, so put 0x before it")
     if _DAMAGED_EVM.fullmatch(text):
         raise InvalidInputError("0x must lead 40 hex digits")
+    if _DAMAGED_TRON.fullmatch(text):
+        raise InvalidInputError("Tron's have 34 characters; copy it again")
     if not text or _NO_ADDRESS.search(text) or _WRAPS_AN_ADDRESS.search(text):
         raise InvalidInputError(
             "give it whole, and alone, in ASCII letters, digits and . _ : @ / = -"

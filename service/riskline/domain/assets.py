@@ -57,6 +57,8 @@ _DOLLARS = (
     ("bsc", "0x55d398326f99059ff775485246999027b3197955", "USDT", 18),
     ("bsc", "0x8ac76a51cc950d9822d68b83fe1ad97b32cd580d", "USDC", 18),
 )
+# What indexers write for any chain's coin.
+_COIN_STAND_INS = ("NATIVE", "0X" + "E" * 40, "0X" + "0" * 40)
 _FORMER_SYMBOLS = {"MATIC": "POL", "WMATIC": "WPOL"}
 
 _COIN_OF = {chain: Asset(chain, name, name, places) for chain, (name, places, _) in _COINS.items()}
@@ -79,6 +81,11 @@ def coin(chain: str) -> Asset:
     return _COIN_OF.get(chain) or Asset(chain, OTHER_COIN, f"{OTHER_COIN}-{chain}", USUAL_DECIMALS)
 
 
+def wrapper(chain: str) -> str:
+    """The contract that turns its coin into a token. Empty where none is shipped."""
+    return _WRAPPER_OF[chain].id if chain in _WRAPPER_OF else ""
+
+
 def shipped(chain: str, asset_id: str) -> Asset | None:
     return coin(chain) if asset_id == coin(chain).id else _BY_ID.get((chain, asset_id))
 
@@ -86,7 +93,11 @@ def shipped(chain: str, asset_id: str) -> Asset | None:
 def with_symbol(chain: str, text: str) -> Asset | None:
     """The real one on that chain."""
     own = coin(chain)
-    return own if symbol(text) in (own.id, own.symbol) else _BY_SYMBOL.get((chain, symbol(text)))
+    return (
+        own
+        if symbol(text) in (own.id, own.symbol, *_COIN_STAND_INS)
+        else _BY_SYMBOL.get((chain, symbol(text)))
+    )
 
 
 def symbol(text: str) -> str:

@@ -47,6 +47,9 @@ CAUSE_CODE = {
     Cause.REQUESTED: 256,
     Cause.WAITING: 512,
     Cause.WITHDRAWN: 1024,
+    Cause.ADDRESS_EXPOSURE: 2048,
+    Cause.PAID_LISTED: 4096,
+    Cause.LOOK_ALIKE: 8192,
 }
 
 
@@ -99,6 +102,8 @@ class Question(NamedTuple):
     chain: str = ""
     # What the caller says that the transfer is worth.
     value_usd: Decimal | None = None
+    # A withdrawal that has not been sent.
+    planned: bool = False
 
     @classmethod
     def of(cls, then: Screening) -> "Question":
@@ -107,7 +112,7 @@ class Question(NamedTuple):
             return cls(then.address, chain=then.chain)
         transfer = released.upgraded(then.transfer)
         address, usd = transfer.screened_address(then.direction), then.value and then.value.usd
-        return cls(address, transfer, then.direction, value_usd=usd)
+        return cls(address, transfer, then.direction, value_usd=usd, planned=then.planned)
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ The log stores some of these tuples by position, so a new field goes last and ha
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -33,6 +34,9 @@ class Cause(StrEnum):
     REQUESTED = "REQUESTED"
     WAITING = "WAITING"
     WITHDRAWN = "WITHDRAWN"
+    ADDRESS_EXPOSURE = "ADDRESS_EXPOSURE"
+    PAID_LISTED = "PAID_LISTED"
+    LOOK_ALIKE = "LOOK_ALIKE"
 
 
 class GraphMode(StrEnum):
@@ -109,12 +113,43 @@ class Lineage(NamedTuple):
     edges: Sequence[Sequence[int]] = ()
 
 
+class CategoryExposure(NamedTuple):
+    category: str
+    share: float = 0.0
+    path: tuple[Transfer, ...] = ()
+    hops: int = 0
+
+
+class Paid(NamedTuple):
+    """What an address has paid straight to listed addresses of a category."""
+
+    category: str
+    # None where a price is missing.
+    usd: Decimal | None
+
+
 class Exposure(NamedTuple):
     share: float = 0.0
     # From a denied address onward. A long one keeps its two ends.
     path: tuple[Transfer, ...] = ()
     hops: int = 0
     catching_up: bool = False
+    # Of deny and watch lists, the largest first.
+    categories: tuple[CategoryExposure, ...] = ()
+    # By value, over all of its key's known assets and chains.
+    address_share: float = 0.0
+    paid: tuple[Paid, ...] = ()
+
+    def share_of(self, category: str) -> float:
+        return next((own.share for own in self.categories if own.category == category), 0.0)
+
+
+class Tally(NamedTuple):
+    """What a rule's window held, with the transfer itself."""
+
+    transfers: int
+    # None where a value is missing.
+    usd: Decimal | None
 
 
 class Screening(NamedTuple):
@@ -131,6 +166,12 @@ class Screening(NamedTuple):
     value: Value | None = None
     # The transfer's block had left the chain.
     withdrawn: bool = False
+    # It is a withdrawal that has not been sent, and has no hash.
+    planned: bool = False
+    # An address that the customer has paid, and that this recipient only looks like.
+    looks_like: str = ""
+    # By the name of each window that it falls in.
+    tallies: dict[str, Tally] | None = None
 
     @property
     def is_stale(self) -> bool:
@@ -144,13 +185,17 @@ class Grounds(NamedTuple):
     # What the model alone said, as a code of `domain.batches`.
     model_code: int
     rule: str = ""
-    # The deny or allow list that a party was on.
+    # The deny, own or allow list that a party was on.
     list_name: str = ""
     list_kind: ListKind | None = None
+    # The rules that asked for a low-priority case.
+    alerts: tuple[str, ...] = ()
+    # Exposure held it, although that list spares it.
+    list_overruled: bool = False
 
     @property
     def deciding_list(self) -> str:
-        return "" if self.rule else self.list_name
+        return "" if self.rule or self.list_overruled else self.list_name
 
 
 class Versions(NamedTuple):

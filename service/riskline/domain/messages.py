@@ -51,14 +51,14 @@ def fill_transfer(message: pb.Transfer, transfer: Transfer) -> pb.Transfer:
     return message
 
 
-def read_transfer(message: pb.Transfer) -> Transfer:
+def read_transfer(message: pb.Transfer, *, needs_time: bool = True) -> Transfer:
     """As it was sent, and still to be `checked`."""
     amount, asset, has = message.amount, message.asset, message.HasField
     if not (amount.isascii() and amount.isdecimal() and len(amount) <= _AMOUNT_DIGITS):
         raise InvalidInputError(
             f"amount is {quoted(amount)}; send a whole number of the smallest unit, such as wei"
         )
-    if (time := read_time(message, "time")) is None:
+    if (time := read_time(message, "time")) is None and needs_time:
         raise InvalidInputError("time is unset; it is required")
     usual = Kind.EXTERNAL if asset.upper() in ("", ETHER) else Kind.TOKEN
     if (kind := _KINDS.get(message.kind) if message.kind else usual) is None:
@@ -67,7 +67,7 @@ def read_transfer(message: pb.Transfer) -> Transfer:
         raise InvalidInputError(f"source is {message.source}, which is not one of its values")
     return Transfer(
         hash=message.hash,
-        time=time,
+        time=time or 0,
         sender=message.sender,
         recipient=message.recipient,
         amount=int(amount),

@@ -18,8 +18,11 @@ LARGEST_AMOUNT = 2**256 - 1
 HASH_BYTES = 128
 END_OF_TIME = 253_402_300_800 * 10**6
 
+_LONGEST_SYMBOL = 32
 _ORDER = struct.Struct(">QQL")
 _EXACT = Context(prec=100)
+# As exchanges write them: USDT-TRC20, or USDT (ERC20).
+_QUALIFIED_SYMBOL = re.compile(r"([A-Za-z.]+)[-_ (]+((?:ERC|TRC|BEP)-?20)\)?", re.IGNORECASE)
 _HASH_DIGITS = re.compile(r"(?:0x)?([0-9a-fA-F]{64})")
 # Their addresses tell these chains apart, so their names are no part of an identity.
 _TOLD_BY_ADDRESSES = ("", ETHEREUM, TRON, BITCOIN)
@@ -195,7 +198,7 @@ def _check_numbers(transfer: Transfer) -> None:
 def _chain(transfer: Transfer, of_parties: str) -> str:
     implied = of_parties
     # A Tron node writes the parties of a token's transfer in hex.
-    if not implied and len(transfer.asset) > len("USDC.E"):
+    if not implied and len(transfer.asset) > _LONGEST_SYMBOL:
         implied = addresses.parse(transfer.asset, "asset").chain
     chain = chains.parse(transfer.chain) if transfer.chain else implied or ETHEREUM
     if implied not in ("", chain):
@@ -209,6 +212,7 @@ def _asset(transfer: Transfer, chain: str) -> tuple[str, Asset | None]:
     """Its id, and its facts if they are shipped."""
     text, coin, is_token = transfer.asset.strip(), assets.coin(chain), transfer.kind is Kind.TOKEN
     known = coin if text in ("", coin.id) else assets.with_symbol(chain, text)
+    known = known or _with_network(text, chain)
     own = known.id if known else addresses.parse(text, "asset").on(chain)
     known = known or assets.shipped(chain, own)
     if is_token and known == coin and text.upper() in ("", ETHER):
@@ -226,8 +230,19 @@ def _asset(transfer: Transfer, chain: str) -> tuple[str, Asset | None]:
     return own, known
 
 
+def _with_network(text: str, chain: str) -> Asset | None:
+    qualified = _QUALIFIED_SYMBOL.fullmatch(text)
+    if qualified and chains.parse(qualified[2]) != chain:
+        raise InvalidInputError(f"asset {quoted(text)} is not on {chain}; correct one")
+    return assets.with_symbol(chain, qualified[1]) if qualified else None
+
+
 def _hash(text: str, chain: str) -> str:
     own = folded(limits.check_text("hash", text.strip(), HASH_BYTES, required=True))
     if chain in (TRON, BITCOIN) and (digits := _HASH_DIGITS.fullmatch(own)):
         return digits[1].lower()
-    return own
+    return (
+        f"0x{own.lower()}"
+        if len(own) == 64 and own[1] != "x" and _HASH_DIGITS.fullmatch(own)
+        else own
+    )

@@ -1,6 +1,7 @@
 """What a transfer is worth, and how amounts are written for people."""
 
 import re
+from collections.abc import Collection
 from datetime import date
 from decimal import Context, Decimal
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.transfers import Transfer
 
 _EXACT = Context(prec=120)
+_CENT = Decimal("0.01")
 _DOLLARS = re.compile(r"\d{1,18}(?:\.\d{1,30})?", re.ASCII)
 
 
@@ -34,6 +36,21 @@ def read_dollars(field: str, text: str) -> Decimal:
 
 def times(units: Decimal, price: Decimal) -> Decimal:
     return _EXACT.multiply(units, price).normalize(_EXACT)
+
+
+def total(dollars: Collection[Decimal | None]) -> Decimal | None:
+    """Unknown if any of them is."""
+    known = [usd for usd in dollars if usd is not None]
+    return sum(known, Decimal(0)) if len(known) == len(dollars) else None
+
+
+def tainted_usd(share: float, value: Value | None) -> Decimal | None:
+    """To the cent. A share of nothing is worth nothing, whatever the price."""
+    if not share:
+        return Decimal(0)
+    if value is None or value.usd is None:
+        return None
+    return _EXACT.multiply(value.usd, Decimal(repr(share))).quantize(_CENT, context=_EXACT)
 
 
 def plain(number: Decimal | None) -> str:

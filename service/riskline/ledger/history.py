@@ -96,7 +96,9 @@ class _Walk:
         self._marks = list(map(self.totals.marks, self._transfers))
         if self._began == BEFORE_TIME:
             return []
-        return [(page.account, mark, self._began) for mark in set(chain(*self._marks))]
+        rows = (self._rows[index] for index in self.waiting)
+        own = (self.totals.marks(row.transfer) for row in rows if row.transfer and row.unrecorded)
+        return [(page.account, mark, self._began) for mark in set(chain(*self._marks, *own))]
 
     def read_page(self) -> bool:
         """Returns whether it reached any of its rows."""
@@ -117,7 +119,10 @@ class _Walk:
         return len(waiting) < before
 
     def _answer(self) -> None:
-        self._reading.rows[self.waiting.pop()] = Found(self.totals.length, self.totals.values())
+        row, totals = self._rows[index := self.waiting.pop()], self.totals
+        if row.transfer and row.unrecorded:
+            totals = totals.after(row.transfer)
+        self._reading.rows[index] = Found(totals.length, totals.values())
 
     def _order(self, index: int) -> bytes:
         transfer = self._rows[index].transfer

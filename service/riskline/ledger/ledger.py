@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from riskline.domain import addresses, chains, released
 from riskline.domain.batches import Question
 from riskline.domain.decisions import Decision, Exposure, Screening
-from riskline.domain.transfers import Transfer
+from riskline.domain.transfers import Direction, Source, Transfer
 from riskline.ledger import history, recording
 from riskline.ledger.exposure import following, reading
 from riskline.ledger.history import Summary
@@ -45,24 +45,30 @@ class Ledger:
         self.database, self._metrics = database, metrics
         self._valuer = 0, Valuer()
 
-    def record(self, reports: Iterable[Transfer]) -> int:
+    def record(self, reports: Sequence[Transfer]) -> int:
         """Returns how many transfers were new."""
+        if not reports:
+            return 0
         with self.database.read() as connection:
             valuer = self.valuer(connection)
+        for transfer in reports:
+            valuer.check(transfer)
         return self._record(list(map(Row.of, map(valuer.in_known_units, reports)))).added
 
     def record_and_place(self, questions: Sequence[Question], valuer: Valuer) -> list[Viewpoint]:
-        """Records their transfers, and says where the ledger has each question."""
-        rows = {
-            index: Row.of(valuer.in_known_units(question.transfer))
-            for index, question in enumerate(questions)
-            if question.transfer
-        }
-        standing = self._record(list(rows.values())).standing if rows else {}
-        if len(rows) == len(questions):
+        """Records their transfers, and says where the ledger has each question.
+
+        A withdrawal is left out until it is cleared, or its retries would count as clean money.
+        """
+        rows = _rows(questions, valuer)
+        for row in rows.values():
+            valuer.check(row.transfer)
+        on_chain = [row for index, row in rows.items() if _has_happened(questions[index])]
+        standing = self._record(on_chain).standing if on_chain else {}
+        if len(on_chain) == len(questions):
             return _viewpoints(questions, rows, standing, {})
         with self.database.read() as connection:
-            return _viewpoints(questions, rows, standing, _usual_chains(connection, questions))
+            return place(connection, questions, valuer)
 
     def answer(
         self, connection: Connection, questions: Sequence[Question], viewpoints: list[Viewpoint]
@@ -70,18 +76,22 @@ class Ledger:
         """Its cost is bounded by the number of questions."""
         now = state.read(connection)
         totals = history.read(connection, viewpoints, to_the_end=False)
-        exposures = reading.exposures(connection, viewpoints, now)
-        known = _known(questions, viewpoints, totals, exposures, self.valuer(connection, now))
+        valuer = self.valuer(connection, now)
+        exposures = reading.exposures(connection, viewpoints, now, valuer)
+        known = _known(questions, viewpoints, totals, exposures, valuer)
         return Answers(known, viewpoints, now, totals.summaries)
 
     def screenings_now(self, connection: Connection, then: Sequence[Screening]) -> list[Screening]:
         """Earlier decisions' screenings, with today's exposure."""
         questions = [Question.of(one) for one in then]
-        viewpoints, now = place(connection, questions), state.read(connection)
-        exposures = reading.exposures(connection, viewpoints, now)
+        now = state.read(connection)
         valuer = self.valuer(connection, now)
+        viewpoints = place(connection, questions, valuer)
+        exposures = reading.exposures(connection, viewpoints, now, valuer)
         return [
-            _screening(question, viewpoint, one.history_length, exposure, valuer)
+            _screening(question, viewpoint, one.history_length, exposure, valuer)._replace(
+                looks_like=one.looks_like, tallies=one.tallies
+            )
             for question, viewpoint, one, exposure in zip(
                 questions, viewpoints, then, exposures, strict=True
             )
@@ -133,30 +143,49 @@ class Ledger:
 
 def look_up(connection: Connection, questions: Sequence[Question]) -> list[Known]:
     """Of addresses. It stores nothing, and reads histories of any length."""
-    viewpoints = place(connection, questions)
+    valuer = Valuer(assets.added(connection), assets.every_price(connection))
+    viewpoints = place(connection, questions, valuer)
     totals = history.read(connection, viewpoints, to_the_end=True)
-    exposures = reading.exposures(connection, viewpoints, state.read(connection))
-    return list(filter(None, _known(questions, viewpoints, totals, exposures, Valuer())))
+    exposures = reading.exposures(connection, viewpoints, state.read(connection), valuer)
+    return list(filter(None, _known(questions, viewpoints, totals, exposures, valuer)))
 
 
-def place(connection: Connection, questions: Sequence[Question]) -> list[Viewpoint]:
-    """Of questions whose transfers were recorded before."""
-    rows = {index: Row.of(own.transfer) for index, own in enumerate(questions) if own.transfer}
+def place(connection: Connection, questions: Sequence[Question], valuer: Valuer) -> list[Viewpoint]:
+    """Where the ledger has each question. It records nothing."""
+    rows = _rows(questions, valuer)
     identities = [row.identity for row in rows.values()]
-    standing: dict[str, Transfer | None] = {row.identity: row.transfer for row in rows.values()}
-    standing |= transfers.standing(connection, identities)
+    standing: dict[str, Transfer | None] = {**transfers.standing(connection, identities)}
     standing |= dict.fromkeys(transfers.withdrawn_among(connection, identities))
     return _viewpoints(questions, rows, standing, _usual_chains(connection, questions))
 
 
+def _rows(questions: Sequence[Question], valuer: Valuer) -> dict[int, Row]:
+    return {
+        index: Row.of(valuer.in_known_units(question.transfer))
+        for index, question in enumerate(questions)
+        if question.transfer
+    }
+
+
+def _has_happened(question: Question) -> bool:
+    reported = question.transfer is not None and question.transfer.source > Source.TABLE
+    return question.direction is Direction.DEPOSIT or (reported and not question.planned)
+
+
 def withdrawn_among(connection: Connection, made: Iterable[Decision]) -> set[str]:
-    """The ids of those decisions whose transfers have left the chain."""
+    """The ids of the decisions whose transfers have left the chain, or turned out failed."""
     identities = {
         decision.id: released.upgraded(decision.screening.transfer).identity.hex()
         for decision in made
         if decision.screening and decision.screening.transfer
+        if not decision.screening.transfer.failed
     }
     gone = transfers.withdrawn_among(connection, identities.values())
+    gone |= {
+        key
+        for key, own in transfers.standing(connection, identities.values()).items()
+        if own.failed
+    }
     return {key for key, identity in identities.items() if identity in gone}
 
 
@@ -182,7 +211,7 @@ def _viewpoints(
     found = []
     for index, question in enumerate(questions):
         if row := rows.get(index):
-            stands = standing[row.identity]
+            stands = standing.get(row.identity, row.transfer)
             transfer = stands or row.transfer
             own = Viewpoint(
                 account=row.sender if question.address == transfer.sender else row.payee,
@@ -192,7 +221,8 @@ def _viewpoints(
                 identity=row.identity,
                 direction=question.direction,
                 time=transfer.time,
-                withdrawn=stands is None,
+                withdrawn=stands is None or stands.failed > row.transfer.failed,
+                unrecorded=row.identity not in standing,
             )
         else:
             chain = question.chain or usual_chains[question.address]
@@ -231,4 +261,5 @@ def _screening(
         chain=viewpoint.chain,
         value=transfer and valuer.value(transfer, question.value_usd),
         withdrawn=viewpoint.withdrawn,
+        planned=question.planned,
     )

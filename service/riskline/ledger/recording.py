@@ -5,15 +5,13 @@ The caller holds the ledger.
 
 from collections.abc import Sequence
 
-from riskline.domain.policy import ListKind
 from riskline.domain.transfers import END_OF_TIME
-from riskline.ledger.exposure import following
+from riskline.ledger.exposure import following, roles
 from riskline.ledger.totals import Totals
 from riskline.store.backends.database import Connection
 from riskline.store.ledger import (
     accounts,
     backlog,
-    policies,
     rechecks,
     state,
     summaries,
@@ -63,15 +61,16 @@ def _unsee(connection: Connection, left: Sequence[Row]) -> None:
 def _follow_exposure(connection: Connection, change: Change, since: dict[str, int]) -> None:
     """Most accounts have nothing to pass on."""
     reached = set(taints.traced(connection, since))
-    others = {row.sender for row in change.entered} - reached
-    listed = policies.listings(connection, list(map(accounts.key_of, others)))
-    denied = {key for key, own in listed.items() if own[0].kind is ListKind.DENY}
-    reached.update(account for account in others if accounts.key_of(account) in denied)
+    others = since.keys() - reached
+    reached.update(
+        own for own, role in roles.of_accounts(connection, others).items() if role.categories
+    )
     if not reached:
         return
-    taints.replace(connection, dict.fromkeys(row.identity for row in change.left))
-    backlog.add(connection, {account: since[account] for account in reached})
-    # Without a clean receipt, the rest is more exposed.
-    poorer = {terms.scored(row.transfer.payee) for row in change.left if row.payee in reached}
-    rechecks.add(connection, poorer)
+    taints.replace(connection, dict.fromkeys((row.identity for row in change.left), taints.CLEAN))
+    changed = {account: since[account] for account in reached}
+    backlog.add(connection, changed)
+    # Late history changes the shares behind decisions that were made without it.
+    late = map(accounts.key_of, backlog.late_among(connection, changed))
+    rechecks.add(connection, list(map(terms.scored, late)))
     following.follow(connection, reached, _EXPOSURE_IN_A_CALL + len(change.entered))

@@ -99,6 +99,13 @@ class Totals:
             self.distinct[mark[0]] = self.distinct.get(mark[0], 0) + 1
         return new
 
+    def after(self, transfer: Transfer) -> "Totals":
+        """What they would be with one more. These stay as they are."""
+        then = Totals.restored(self.address, self.chain, self.saved())
+        then.seen = self.seen.intersection(self.marks(transfer))
+        then.add(transfer)
+        return then
+
     def marks(self, transfer: Transfer) -> list[str]:
         """What the transfer gives to the distinct counts."""
         token, name, found = transfer.kind is Kind.TOKEN, transfer.token_name or transfer.asset, []

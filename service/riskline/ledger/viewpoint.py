@@ -18,3 +18,5 @@ class Viewpoint(NamedTuple):
     direction: Direction = Direction.DEPOSIT
     time: int = END_OF_TIME
     withdrawn: bool = False
+    # The ledger does not have its transfer.
+    unrecorded: bool = False

@@ -9,7 +9,7 @@ import msgspec
 
 from riskline.domain import ids, limits
 from riskline.domain.cases import Case, Event, LateLabel
-from riskline.domain.decisions import Decision, Inputs, Screening
+from riskline.domain.decisions import CategoryExposure, Decision, Exposure, Inputs, Screening
 from riskline.domain.errors import ConflictError
 from riskline.domain.transfers import Transfer
 from riskline.domain.values import Value, written_amount
@@ -158,6 +158,7 @@ def _decision(decision: Decision, inputs: Inputs) -> dict[str, Any]:
             "thresholds": asdict(provenance.thresholds),
             "rule": grounds.rule if grounds else "",
             "list": grounds.deciding_list if grounds else "",
+            "alerts": grounds.alerts if grounds else (),
             "policy_version": decision.versions.policy,
             "lists_version": decision.versions.lists,
             "lineage": decision.lineage and decision.lineage._asdict(),
@@ -168,12 +169,21 @@ def _decision(decision: Decision, inputs: Inputs) -> dict[str, Any]:
 
 
 def screening_document(known: Screening) -> dict[str, Any]:
-    path = list(map(transfer_document, known.exposure.path))
+    exposure = known.exposure
     return known._asdict() | {
         "transfer": known.transfer and transfer_document(known.transfer, known.value),
         "value": known.value and known.value._asdict(),
-        "exposure": known.exposure._asdict() | {"path": path},
+        "tallies": {name: tally._asdict() for name, tally in (known.tallies or {}).items()},
+        "exposure": _with_path(exposure)
+        | {
+            "categories": list(map(_with_path, exposure.categories)),
+            "paid": [paid._asdict() for paid in exposure.paid],
+        },
     }
+
+
+def _with_path(exposure: Exposure | CategoryExposure) -> dict[str, Any]:
+    return exposure._asdict() | {"path": list(map(transfer_document, exposure.path))}
 
 
 def transfer_document(transfer: Transfer, value: Value | None = None) -> dict[str, Any]:

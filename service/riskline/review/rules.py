@@ -1,5 +1,6 @@
 """What each command does to a case, or why it may not."""
 
+import dataclasses
 import uuid
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -112,6 +113,13 @@ def reopen(case: Case, command: Command, settings: ReviewSettings, now: int) -> 
         case = case._replace(due_time=settings.due_time(now, case.priority))
     reopened = case._replace(state=CaseState.OPEN, resolution=None, reopener="")
     return reopened, EventKind.CASE_REOPENED
+
+
+def reopen_for_the_service(
+    case: Case, command: Command, settings: ReviewSettings, now: int
+) -> Change:
+    """A new finding needs no second person."""
+    return reopen(case, command, dataclasses.replace(settings, four_eyes=False), now)
 
 
 def uphold(case: Case, command: Command, _: ReviewSettings, now: int) -> Change:

@@ -241,7 +241,9 @@ def _today(connection: Connection, questions: list[Question]) -> list[Address]:
 
 
 def _concern(address: Address) -> tuple[bool, float]:
-    return any(own.kind is ListKind.DENY for own in address.listings), address.known.exposure.share
+    return any(
+        own.kind is ListKind.DENY for own in address.listings
+    ), address.known.exposure.address_share
 
 
 def _counterparties(

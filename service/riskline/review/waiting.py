@@ -18,6 +18,7 @@ from riskline.domain.decisions import Decision, Route, Stored
 from riskline.ledger.ledger import Ledger
 from riskline.review import rules
 from riskline.review.again import Redecider
+from riskline.review.rechecks import clear
 from riskline.store.backends.database import Connection
 from riskline.store.cases import queue
 from riskline.store.ledger import accounts, rechecks, state
@@ -83,14 +84,16 @@ class Waiting:
         # A decision that needs review has put it in the queue by joining it.
         if case.state is not CaseState.WAITING:
             return
-        rule, note = (rules.clear, _CLEARED) if ready.decided else (rules.enqueue, _TOO_LONG)
-        case, kind = rule(case, Command(case.id, "", note=note), self._review, now := ids.now())
-        queue.save(connection, case._replace(revision=case.revision + 1))
-        event = case.event(kind, now, "", note)
-        if case.resolution:
-            covered = {"decisions": queue.decision_ids(connection, case.id)}
-            event = event._replace(verdict=case.resolution.verdict, details=covered)
-        events.append(connection, event)
+        if not ready.decided:
+            case, kind = rules.enqueue(case, Command(case.id, ""), self._review, now := ids.now())
+            queue.save(connection, case._replace(revision=case.revision + 1))
+            events.append(connection, case.event(kind, now, "", _TOO_LONG))
+            return
+        events.append(connection, clear(connection, case, _CLEARED, self._review))
+        # An alert needs a case of its own, now that this one is resolved.
+        for stored in ready.decided:
+            if stored.decision.grounds and stored.decision.grounds.alerts:
+                self._log(connection, stored, ready.ledger_version)
 
     def _log(self, connection: Connection, stored: Stored, ledger_version: int) -> None:
         """As a new decision, which joins the case."""

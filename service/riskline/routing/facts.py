@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,21 @@ from riskline.domain.addresses import folded
 from riskline.domain.arrays import Bools, Float32s, Float64s
 from riskline.domain.assets import USUAL_DECIMALS
 from riskline.domain.batches import ROUTE_SHIFT, ROUTES, Codes, Details
-from riskline.domain.decisions import Score, Screening
+from riskline.domain.decisions import Score, Screening, Tally
 from riskline.domain.transfers import whole_units
-from riskline.routing.policy import ATTRIBUTES, FEATURES, Among, Comparison, Condition
+from riskline.domain.values import tainted_usd
+from riskline.routing.rules import (
+    ATTRIBUTES,
+    COUNT,
+    EXPOSURE_SHARE,
+    EXPOSURE_USD,
+    FEATURES,
+    PAID_USD,
+    SUM_USD,
+    Among,
+    Comparison,
+    Condition,
+)
 
 # A number that the row has, and that nobody knows.
 _UNKNOWN = object()
@@ -30,8 +42,25 @@ def _amount(screening: Screening) -> object:
 
 
 def _dollars(screening: Screening) -> object:
-    usd = screening.value and screening.value.usd
-    return screening.transfer and (_UNKNOWN if usd is None else usd)
+    return screening.transfer and _or_unknown(screening.value and screening.value.usd)
+
+
+def _tainted_dollars(screening: Screening, category: str = "") -> object:
+    share = screening.exposure.share_of(category) if category else screening.exposure.share
+    return screening.transfer and _or_unknown(tainted_usd(share, screening.value))
+
+
+def _paid_dollars(screening: Screening, category: str) -> object:
+    paid = (own.usd for own in screening.exposure.paid if own.category == category)
+    return _or_unknown(next(paid, Decimal(0)))
+
+
+def _tally(screening: Screening, window: str) -> Tally | None:
+    return (screening.tallies or {}).get(window)
+
+
+def _or_unknown(number: Decimal | None) -> object:
+    return _UNKNOWN if number is None else number
 
 
 def _asset(screening: Screening) -> frozenset[str] | None:
@@ -46,6 +75,8 @@ _OF_SCREENING: dict[str, Callable[[Screening], object]] = {
     "chain": lambda s: s.chain or None,
     "history_length": lambda s: s.history_length,
     "exposure": lambda s: Decimal(repr(s.exposure.share)),
+    "address_exposure": lambda s: Decimal(repr(s.exposure.address_share)),
+    EXPOSURE_USD: _tainted_dollars,
     "direction": lambda s: s.transfer and s.direction,
     "amount": _amount,
     "value_usd": _dollars,
@@ -55,6 +86,21 @@ _OF_SCREENING: dict[str, Callable[[Screening], object]] = {
     "recipient": lambda s: s.transfer and addresses.key(s.transfer.payee),
     "failed": lambda s: s.transfer and s.transfer.failed,
 }
+# These take the name after the dot too.
+_BY_NAME: dict[str, Callable[[Screening, str], object]] = {
+    EXPOSURE_SHARE: lambda s, category: Decimal(repr(s.exposure.share_of(category))),
+    EXPOSURE_USD: _tainted_dollars,
+    PAID_USD: _paid_dollars,
+    COUNT: lambda s, window: (own := _tally(s, window)) and own.transfers,
+    SUM_USD: lambda s, window: (own := _tally(s, window)) and _or_unknown(own.usd),
+}
+
+
+class Matches(NamedTuple):
+    """Rows. One whose amount or value is unknown possibly matches, and never surely."""
+
+    surely: set[int]
+    possibly: list[int]
 
 
 @dataclass
@@ -70,9 +116,26 @@ class Facts:
     model_codes: Codes
     _made: dict[tuple[str, bool], dict[int, Any]] = field(default_factory=dict)
 
-    def meet(self, condition: Condition) -> Bools | None:
+    def matching(self, conditions: Sequence[Condition]) -> Matches:
+        possibly: Bools | None = None
+        unknown: set[int] = set()
+        for condition in conditions:
+            if (met := self._meet(condition)) is None:
+                return Matches(set(), [])
+            possibly = met if possibly is None else possibly & met
+            if not np.count_nonzero(possibly):
+                return Matches(set(), [])
+            unknown.update(self._unknown(condition))
+        rows = (
+            list(range(len(self.model_codes)))
+            if possibly is None
+            else possibly.nonzero()[0].tolist()
+        )
+        return Matches(set(rows) - unknown, rows)
+
+    def _meet(self, condition: Condition) -> Bools | None:
         """None where no row does. A row that lacks the column meets no condition on it, and one
-        whose number is `unknown` meets every one."""
+        whose number is unknown meets every one."""
         if isinstance(condition, Among):
             cells = self._sparse(condition.column, numeric=False).items()
             rows = [row for row, cell in cells if _is_among(cell, condition) != condition.negated]
@@ -89,8 +152,8 @@ class Facts:
         found[rows] = True
         return found
 
-    def unknown(self, condition: Condition) -> list[int]:
-        if not isinstance(condition, Comparison) or condition.column not in _OF_SCREENING:
+    def _unknown(self, condition: Condition) -> list[int]:
+        if not isinstance(condition, Comparison) or self._dense(condition.column) is not None:
             return []
         cells = self._sparse(condition.column, numeric=True).items()
         return [row for row, cell in cells if cell is _UNKNOWN]
@@ -125,6 +188,8 @@ class Facts:
                 cells[row] = (_number if numeric else folded)(own.attributes[name])
             elif column in _OF_SCREENING and own.screening:
                 cells[row] = _OF_SCREENING[column](own.screening)
+            elif group in _BY_NAME and own.screening:
+                cells[row] = _BY_NAME[group](own.screening, name)
         return {row: cell for row, cell in cells.items() if cell is not None}
 
 

@@ -1,23 +1,24 @@
-"""Gives rows their routes: a denied party, then rules, an allowed party, exposure, the model."""
+"""Gives rows their routes: a denied party, then rules, an allowed party and the model.
+
+Exposure raises what those give, unless the rule overrides it.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
 from riskline.domain import addresses
-from riskline.domain.arrays import Bools
 from riskline.domain.batches import CAUSE_CODE, NO_DETAILS, ROUTE_CODE, ROUTE_SHIFT, Details
 from riskline.domain.decisions import Cause, Grounds, Route, Screening, Versions
 from riskline.domain.policy import Listing, ListKind
 from riskline.routing.facts import Facts
-from riskline.routing.policy import Policy, Rule, parse
+from riskline.routing.policy import parse
+from riskline.routing.rules import Policy, Rule
 from riskline.store.backends.database import Connection
 from riskline.store.ledger import policies
 
 _REVIEW = ROUTE_CODE[Route.REVIEW]
 _DENIED = ROUTE_CODE[Route.FLAG] | CAUSE_CODE[Cause.DENIED]
-_EXPOSED = CAUSE_CODE[Cause.EXPOSURE]
+_SPARED = (ListKind.ALLOW, ListKind.OWN)
 
 
 class Routes(NamedTuple):
@@ -37,7 +38,7 @@ class Named(Protocol):
 class InForce(NamedTuple):
     versions: Versions
     policy: Policy
-    # The deny or allow list that bears on each row.
+    # The deny, own or allow list that bears on each row.
     listed: dict[int, Listing]
 
 
@@ -74,89 +75,108 @@ def listed_rows(connection: Connection, rows: Named) -> dict[int, Listing]:
         judged = [found[name] for name in own if name in found]
         beside = [found[name] for name in others.get(row, ()) if name in found]
         bearing = [listing for listing in judged + beside if listing.kind is ListKind.DENY]
-        if bearing := bearing or [listing for listing in judged if listing.kind is ListKind.ALLOW]:
+        if bearing := bearing or [listing for listing in judged if listing.kind in _SPARED]:
             listed[row] = bearing[0]
     return listed
 
 
+class _Ruled(NamedTuple):
+    """By row."""
+
+    # The first rule that matches, and the gravest before it that may, as its value is unknown.
+    sure: dict[int, Rule]
+    doubted: dict[int, Rule]
+    alerts: dict[int, tuple[str, ...]]
+
+
 def route(policy: Policy, facts: Facts, listed: Mapping[int, Listing]) -> Routes:
     codes, grounds = facts.model_codes.tolist(), {}
-    ruled, doubted = _first_rules(policy, facts)
+    ruled = _apply_rules(policy, facts)
     pressing = [r for r, own in facts.details.items() if own.screening or own.request_review]
-    for row in {*listed, *ruled, *doubted, *pressing}:
-        model_code, details = codes[row], facts.details.get(row, NO_DETAILS)
-        list_name, kind, _ = listed.get(row, ("", None, ""))
-        rule = None if kind is ListKind.DENY else ruled.get(row)
-        if kind is ListKind.DENY:
-            code = _DENIED
-        elif rule:
-            code = _code_of(rule)
-        elif kind is ListKind.ALLOW:
-            code = ROUTE_CODE[Route.CLEAR]
-        elif details.screening:
-            code = _with_exposure(policy, model_code, details.screening.exposure.share)
-        else:
-            code = model_code
-        if row in doubted and _code_of(doubted[row]) >> ROUTE_SHIFT > code >> ROUTE_SHIFT:
-            rule = doubted[row]
-            code = _code_of(rule)
+    for row in {*listed, *pressing}.union(*ruled):
+        details, listing = facts.details.get(row, NO_DETAILS), listed.get(row)
+        own = ruled.sure.get(row), ruled.doubted.get(row)
+        code, rule, overruled = _route_row(policy, codes[row], listing, own, details.screening)
         if details.request_review:
             code = (code or _REVIEW) | CAUSE_CODE[Cause.REQUESTED]
         if details.screening:
             code = _unless_unsettled(code, details.screening)
-        if rule or kind or code != model_code:
+        if rule or listing or code != codes[row] or row in ruled.alerts:
+            grounds[row] = Grounds(
+                model_code=codes[row],
+                rule=rule.name if rule else "",
+                list_name=listing.list if listing else "",
+                list_kind=listing.kind if listing else None,
+                alerts=ruled.alerts.get(row, ()),
+                list_overruled=overruled,
+            )
             codes[row] = code
-            grounds[row] = Grounds(model_code, rule.name if rule else "", list_name, kind)
     return Routes(codes, grounds)
 
 
-def _first_rules(policy: Policy, facts: Facts) -> tuple[dict[int, Rule], dict[int, Rule]]:
-    """By row, the first rule that matches, and the gravest before it that may.
+def _route_row(
+    policy: Policy,
+    model_code: int,
+    listing: Listing | None,
+    rules: tuple[Rule | None, Rule | None],
+    screening: Screening | None,
+) -> tuple[int, Rule | None, bool]:
+    """Its code, the rule that gave it, and whether exposure went over a list or a rule."""
+    if listing and listing.kind is ListKind.DENY:
+        return _DENIED, None, False
+    rule, doubted = rules
+    code = _code_of(rule) if rule else ROUTE_CODE[Route.CLEAR] if listing else model_code
+    exposed = _by_exposure(policy, screening) if screening else 0
+    # Before there were chains, every rule and allow list went before exposure.
+    as_released = screening and not screening.chain and (rule or listing)
+    if as_released or (rule and rule.overrides_exposure):
+        exposed = 0
+    if doubted and _rank(_code_of(doubted)) > _rank(code):
+        rule, code = doubted, _code_of(doubted)
+    if _rank(exposed) > _rank(code):
+        return exposed, None, bool(listing)
+    return code | exposed if _rank(exposed) == _rank(code) else code, rule, False
 
-    A rule may match where an amount or a value is unknown. That can hold a row, and never clear it.
-    """
-    ruled: dict[int, Rule] = {}
-    doubted: dict[int, Rule] = {}
+
+def _apply_rules(policy: Policy, facts: Facts) -> _Ruled:
+    ruled = _Ruled({}, {}, {})
     for rule in policy.rules:
-        surely, possibly = _matching_rows(rule, facts)
+        surely, possibly = facts.matching(rule.conditions)
         for row in possibly:
-            if row in ruled:
+            if rule.route is None:
+                ruled.alerts[row] = (*ruled.alerts.get(row, ()), rule.name)
+            elif row in ruled.sure:
                 continue
-            if row in surely:
-                ruled[row] = rule
-            elif row not in doubted or _code_of(rule) > _code_of(doubted[row]):
-                doubted[row] = rule
-    return ruled, doubted
-
-
-def _matching_rows(rule: Rule, facts: Facts) -> tuple[set[int], list[int]]:
-    """Those that surely match, and all that may."""
-    possibly: Bools | None = None
-    unknown: set[int] = set()
-    for condition in rule.conditions:
-        if (met := facts.meet(condition)) is None:
-            return set(), []
-        possibly = met if possibly is None else possibly & met
-        if not np.count_nonzero(possibly):
-            return set(), []
-        unknown.update(facts.unknown(condition))
-    assert possibly is not None
-    rows = possibly.nonzero()[0].tolist()
-    return set(rows) - unknown, rows
+            elif row in surely:
+                ruled.sure[row] = rule
+            elif row not in ruled.doubted or _code_of(rule) > _code_of(ruled.doubted[row]):
+                ruled.doubted[row] = rule
+    return ruled
 
 
 def _code_of(rule: Rule) -> int:
-    return ROUTE_CODE[rule.route] and ROUTE_CODE[rule.route] | CAUSE_CODE[Cause.RULE]
+    own = ROUTE_CODE[rule.route or Route.CLEAR]
+    return own and own | CAUSE_CODE[Cause.RULE]
 
 
-def _with_exposure(policy: Policy, model_code: int, share: float) -> int:
-    """Exposure never lowers the model's route."""
-    if share < policy.review_exposure:
-        return model_code
-    own = ROUTE_CODE[Route.FLAG if share >= policy.flag_exposure else Route.REVIEW]
-    if own >> ROUTE_SHIFT == model_code >> ROUTE_SHIFT:
-        return model_code | _EXPOSED
-    return max(model_code, own | _EXPOSED)
+def _rank(code: int) -> int:
+    return code >> ROUTE_SHIFT
+
+
+def _by_exposure(policy: Policy, screening: Screening) -> int:
+    exposure = screening.exposure
+    if exposure.share >= policy.flag_exposure:
+        return ROUTE_CODE[Route.FLAG] | CAUSE_CODE[Cause.EXPOSURE]
+    causes = 0
+    if exposure.share >= policy.review_exposure:
+        causes |= CAUSE_CODE[Cause.EXPOSURE]
+    if exposure.address_share >= policy.flag_exposure:
+        causes |= CAUSE_CODE[Cause.ADDRESS_EXPOSURE]
+    if any(paid.category in policy.review_payments_to for paid in exposure.paid):
+        causes |= CAUSE_CODE[Cause.PAID_LISTED]
+    if screening.looks_like:
+        causes |= CAUSE_CODE[Cause.LOOK_ALIKE]
+    return causes and _REVIEW | causes
 
 
 def _unless_unsettled(code: int, screening: Screening) -> int:

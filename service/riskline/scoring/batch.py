@@ -85,7 +85,8 @@ class Batch:
         share = review.audit_share
         drawn = {row for row in range(len(codes)) if random.random() < share} if share else set()
         asked = [range(start, start + len(call)) for start, call in self._each() if call.explain]
-        if explained := sorted(needing.union(drawn, *asked)):
+        alerted = [row for row, grounds in routes.grounds.items() if grounds.alerts]
+        if explained := sorted(needing.union(drawn, alerted, *asked)):
             for row, (reasons, sweep) in zip(
                 explained, scores.explain(np.array(explained)), strict=True
             ):
@@ -170,6 +171,7 @@ def _reply_bytes(own: Details, texts: list[str]) -> int:
         texts += lineage.unknown_parent_ids
     if screened := own.screening:
         shown = [*filter(None, [screened.transfer]), *screened.exposure.path]
+        shown += (hop for category in screened.exposure.categories for hop in category.path)
         size += _TRANSFER_BYTES * (len(shown) + 3)
         texts.append(screened.address)
         for t in shown:

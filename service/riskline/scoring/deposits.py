@@ -1,11 +1,13 @@
 """Makes a batch of the calls that the ledger can answer now."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from riskline.domain import totals
-from riskline.domain.batches import Call
+from riskline.domain.batches import Call, Decisions
+from riskline.domain.transfers import Direction, Transfer
 from riskline.ledger.ledger import Answers, Known
 from riskline.ledger.viewpoint import Viewpoint
 from riskline.models.model import Model, Rows
@@ -49,3 +51,14 @@ def batch_of_ready(
     for row, one in enumerate(known):
         batch.add(row, screening=one.screening)
     return batch, not_yet
+
+
+def cleared_withdrawals(made: Iterable[Decisions]) -> list[Transfer]:
+    """These count from now on. One that was held counts only once a source reports it."""
+    return [
+        screening.transfer
+        for own in made
+        for row, details in own.details.items()
+        if (screening := details.screening) and screening.transfer and not own.codes[row]
+        if screening.direction is Direction.WITHDRAWAL and not screening.planned
+    ]

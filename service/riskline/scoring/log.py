@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from riskline.domain.batches import Call, Decisions
 from riskline.domain.cases import ReviewSettings
 from riskline.store.backends.database import Connection, Database
+from riskline.store.cases import payees
 from riskline.store.ledger import rechecks
 from riskline.store.ledger.rechecks import Basis
 from riskline.store.log import repeats, writing
@@ -36,7 +37,9 @@ class Log:
 
         def write(connection: Connection) -> None:
             writing.record(connection, entries, self.settings)
-            rechecks.add_overtaken(connection, [entry.made for entry in entries], basis)
+            made = [entry.made for entry in entries]
+            payees.remember(connection, made if basis.accounts else ())
+            rechecks.add_overtaken(connection, made, basis)
 
         try:
             self._database.write(write)

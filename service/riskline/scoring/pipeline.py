@@ -10,7 +10,7 @@ from riskline.domain.decisions import Cause
 from riskline.ledger.ledger import Ledger
 from riskline.models.model import Model, Scores
 from riskline.models.slot import Slot
-from riskline.routing import model_rules
+from riskline.routing import look_alikes, model_rules, windows
 from riskline.routing.router import InForce, Router, Routes, route
 from riskline.scoring import deposits
 from riskline.scoring.batch import Batch, Gather
@@ -61,17 +61,22 @@ class Pipeline:
         with self._database.read() as connection:
             known = self._ledger.answer(connection, questions, viewpoints)
             batch, not_yet = deposits.batch_of_ready(model, new, known)
+            look_alikes.mark(connection, batch)
             in_force = self._router.in_force(connection, batch)
         self._ledger.keep(known.summaries)
         if batch.calls:
-            answers |= self._commit(self._sweep_and_route(model, batch, in_force), started)
+            made = self._commit(self._sweep_and_route(model, batch, in_force), started)
+            self._ledger.record(deposits.cleared_withdrawals(made.values()))
+            answers |= made
         self._metrics.batch_seconds.inc(time.perf_counter() - started)
         return _in_order(calls, answers | not_yet)
 
     def _sweep_and_route(self, model: Model, batch: Batch, in_force: InForce) -> _Decided:
         scores = model.sweep(batch.rows)
         own = model_rules.decide(scores.estimate, scores.out_of_range, scores.provenance.thresholds)
-        routes = route(in_force.policy, batch.facts(model, scores, own), in_force.listed)
+        facts = batch.facts(model, scores, own)
+        windows.count(self._database, in_force.policy, facts)
+        routes = route(in_force.policy, facts, in_force.listed)
         entries = batch.entries(scores, routes, in_force.versions, self._log.settings)
         return _Decided(batch, scores, own, routes, entries)
 
@@ -96,10 +101,11 @@ class Pipeline:
         self._slot.observe(batch.rows, scores, model_codes, waited=waits[0])
 
         deciders = Counter(
-            ("rule", grounds.rule) if grounds.rule else ("list", grounds.list_name)
+            ("rule", grounds.rule) if grounds.rule else ("list", grounds.deciding_list)
             for grounds in routes.grounds.values()
-            if grounds.rule or grounds.list_name
+            if grounds.rule or grounds.deciding_list
         )
+        deciders.update(("alert", name) for own in routes.grounds.values() for name in own.alerts)
         if batch.calls[0].questions:
             codes = Counter(routes.codes).items()
             for cause in _COUNTED_CAUSES:

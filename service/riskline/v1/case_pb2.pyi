@@ -79,7 +79,7 @@ class _PriorityEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Priority.Val
     PRIORITY_ESCALATED: _Priority.ValueType  # 1
     PRIORITY_NORMAL: _Priority.ValueType  # 2
     PRIORITY_LOW: _Priority.ValueType  # 3
-    """Opened only for the audit sample."""
+    """Opened only for an alert, or for the audit sample."""
 
 class Priority(_Priority, metaclass=_PriorityEnumTypeWrapper): ...
 
@@ -87,7 +87,7 @@ PRIORITY_UNSPECIFIED: Priority.ValueType  # 0
 PRIORITY_ESCALATED: Priority.ValueType  # 1
 PRIORITY_NORMAL: Priority.ValueType  # 2
 PRIORITY_LOW: Priority.ValueType  # 3
-"""Opened only for the audit sample."""
+"""Opened only for an alert, or for the audit sample."""
 Global___Priority: _TypeAlias = Priority  # noqa: Y015
 
 class _Order:

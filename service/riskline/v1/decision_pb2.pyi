@@ -75,7 +75,13 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     CAUSE_WAITING: _Cause.ValueType  # 10
     """Review: its exposure may be stale. The service decides on it again by itself."""
     CAUSE_WITHDRAWN: _Cause.ValueType  # 11
-    """Either: the transfer's block has left the chain."""
+    """Either: the transfer has left the chain, or a better report says that it failed."""
+    CAUSE_ADDRESS_EXPOSURE: _Cause.ValueType  # 12
+    """Review: over all its assets and chains, the address is exposed past the flag threshold."""
+    CAUSE_PAID_LISTED: _Cause.ValueType  # 13
+    """Review: the address has paid a category that the policy reviews, by default sanctions."""
+    CAUSE_LOOK_ALIKE: _Cause.ValueType  # 14
+    """Review: the recipient only looks like one that the customer has paid."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper):
     """Why a transaction was not cleared."""
@@ -102,7 +108,13 @@ CAUSE_REQUESTED: Cause.ValueType  # 9
 CAUSE_WAITING: Cause.ValueType  # 10
 """Review: its exposure may be stale. The service decides on it again by itself."""
 CAUSE_WITHDRAWN: Cause.ValueType  # 11
-"""Either: the transfer's block has left the chain."""
+"""Either: the transfer has left the chain, or a better report says that it failed."""
+CAUSE_ADDRESS_EXPOSURE: Cause.ValueType  # 12
+"""Review: over all its assets and chains, the address is exposed past the flag threshold."""
+CAUSE_PAID_LISTED: Cause.ValueType  # 13
+"""Review: the address has paid a category that the policy reviews, by default sanctions."""
+CAUSE_LOOK_ALIKE: Cause.ValueType  # 14
+"""Review: the recipient only looks like one that the customer has paid."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 class _GraphMode:
@@ -342,12 +354,17 @@ class Routing(_message.Message):
     LIST_FIELD_NUMBER: _builtins.int
     POLICY_VERSION_FIELD_NUMBER: _builtins.int
     LISTS_VERSION_FIELD_NUMBER: _builtins.int
+    ALERTS_FIELD_NUMBER: _builtins.int
     rule: _builtins.str
     """The rule or the list that decided; both are empty where neither did."""
     list: _builtins.str
     policy_version: _builtins.int
     """Those in force. 0 is none."""
     lists_version: _builtins.int
+    @_builtins.property
+    def alerts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The rules that asked for a low-priority case."""
+
     def __init__(
         self,
         *,
@@ -355,10 +372,11 @@ class Routing(_message.Message):
         list: _builtins.str = ...,
         policy_version: _builtins.int = ...,
         lists_version: _builtins.int = ...,
+        alerts: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["list", b"list", "lists_version", b"lists_version", "policy_version", b"policy_version", "rule", b"rule"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alerts", b"alerts", "list", b"list", "lists_version", b"lists_version", "policy_version", b"policy_version", "rule", b"rule"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

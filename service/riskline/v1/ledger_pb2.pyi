@@ -137,6 +137,67 @@ class ScoreTransfersResponse(_message.Message):
 Global___ScoreTransfersResponse: _TypeAlias = ScoreTransfersResponse  # noqa: Y015
 
 @_typing.final
+class CheckWithdrawalRequest(_message.Message):
+    """The first fields mean what they do in ScoreRequest."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    EXPLAIN_FIELD_NUMBER: _builtins.int
+    WITHDRAWAL_FIELD_NUMBER: _builtins.int
+    WITHDRAWAL_ID_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    model: _builtins.str
+    explain: _builtins.bool
+    withdrawal_id: _builtins.str
+    """Your own, which becomes the decision's `transaction_id`. By default, checks with the same
+    customer, recipient, asset and amount are tries at one withdrawal.
+    """
+    @_builtins.property
+    def withdrawal(self) -> _transfer_pb2.Transfer:
+        """It needs only a recipient and an amount, and has no hash. Its time is now by default. Give its
+        `subject_id`, so that the recipient is compared with those that the customer has paid.
+        """
+
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        model: _builtins.str = ...,
+        explain: _builtins.bool = ...,
+        withdrawal: _transfer_pb2.Transfer | None = ...,
+        withdrawal_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["withdrawal", b"withdrawal"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["explain", b"explain", "model", b"model", "request_id", b"request_id", "withdrawal", b"withdrawal", "withdrawal_id", b"withdrawal_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckWithdrawalRequest: _TypeAlias = CheckWithdrawalRequest  # noqa: Y015
+
+@_typing.final
+class CheckWithdrawalResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DECISION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def decision(self) -> _decision_pb2.Decision: ...
+    def __init__(
+        self,
+        *,
+        decision: _decision_pb2.Decision | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckWithdrawalResponse: _TypeAlias = CheckWithdrawalResponse  # noqa: Y015
+
+@_typing.final
 class GetAddressRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -200,7 +261,7 @@ class GetAddressResponse(_message.Message):
 
     @_builtins.property
     def exposure(self) -> _transfer_pb2.Exposure:
-        """In the chain's coin."""
+        """Its `share` and `categories` are in the chain's coin."""
 
     @_builtins.property
     def listings(self) -> _containers.RepeatedCompositeFieldContainer[_policy_pb2.Listing]: ...

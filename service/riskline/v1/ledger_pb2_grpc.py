@@ -45,6 +45,11 @@ class TransferServiceStub:
                 request_serializer=riskline_dot_v1_dot_ledger__pb2.ScoreTransfersRequest.SerializeToString,
                 response_deserializer=riskline_dot_v1_dot_ledger__pb2.ScoreTransfersResponse.FromString,
                 _registered_method=True)
+        self.CheckWithdrawal = channel.unary_unary(
+                '/riskline.v1.TransferService/CheckWithdrawal',
+                request_serializer=riskline_dot_v1_dot_ledger__pb2.CheckWithdrawalRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_ledger__pb2.CheckWithdrawalResponse.FromString,
+                _registered_method=True)
         self.GetAddress = channel.unary_unary(
                 '/riskline.v1.TransferService/GetAddress',
                 request_serializer=riskline_dot_v1_dot_ledger__pb2.GetAddressRequest.SerializeToString,
@@ -86,6 +91,14 @@ class TransferServiceServicer:
     def ScoreTransfers(self, request, context):
         """Records transfers, then decides on each from the history up to and including it. It has the
         guarantees of Score, and needs a model whose features are among the ledger's totals.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckWithdrawal(self, request, context):
+        """Decides on a withdrawal before it is sent. It stores the decision, and adds nothing to the
+        ledger. It has the guarantees of Score.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -139,6 +152,11 @@ def add_TransferServiceServicer_to_server(servicer, server):
                     servicer.ScoreTransfers,
                     request_deserializer=riskline_dot_v1_dot_ledger__pb2.ScoreTransfersRequest.FromString,
                     response_serializer=riskline_dot_v1_dot_ledger__pb2.ScoreTransfersResponse.SerializeToString,
+            ),
+            'CheckWithdrawal': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckWithdrawal,
+                    request_deserializer=riskline_dot_v1_dot_ledger__pb2.CheckWithdrawalRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_ledger__pb2.CheckWithdrawalResponse.SerializeToString,
             ),
             'GetAddress': grpc.unary_unary_rpc_method_handler(
                     servicer.GetAddress,
@@ -221,6 +239,33 @@ class TransferService:
             '/riskline.v1.TransferService/ScoreTransfers',
             riskline_dot_v1_dot_ledger__pb2.ScoreTransfersRequest.SerializeToString,
             riskline_dot_v1_dot_ledger__pb2.ScoreTransfersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckWithdrawal(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.TransferService/CheckWithdrawal',
+            riskline_dot_v1_dot_ledger__pb2.CheckWithdrawalRequest.SerializeToString,
+            riskline_dot_v1_dot_ledger__pb2.CheckWithdrawalResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,6 +39,10 @@ class TransferServiceStub:
     """Records transfers, then decides on each from the history up to and including it. It has the
     guarantees of Score, and needs a model whose features are among the ledger's totals.
     """
+    CheckWithdrawal: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.CheckWithdrawalRequest, _ledger_pb2.CheckWithdrawalResponse]
+    """Decides on a withdrawal before it is sent. It stores the decision, and adds nothing to the
+    ledger. It has the guarantees of Score.
+    """
     GetAddress: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.GetAddressRequest, _ledger_pb2.GetAddressResponse]
     """Returns what is known of an address at the end of its history."""
     WithdrawBlock: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.WithdrawBlockRequest, _ledger_pb2.WithdrawBlockResponse]
@@ -62,6 +66,10 @@ class TransferServiceAsyncStub(TransferServiceStub):
     ScoreTransfers: _aio.UnaryUnaryMultiCallable[_ledger_pb2.ScoreTransfersRequest, _ledger_pb2.ScoreTransfersResponse]  # type: ignore[assignment]
     """Records transfers, then decides on each from the history up to and including it. It has the
     guarantees of Score, and needs a model whose features are among the ledger's totals.
+    """
+    CheckWithdrawal: _aio.UnaryUnaryMultiCallable[_ledger_pb2.CheckWithdrawalRequest, _ledger_pb2.CheckWithdrawalResponse]  # type: ignore[assignment]
+    """Decides on a withdrawal before it is sent. It stores the decision, and adds nothing to the
+    ledger. It has the guarantees of Score.
     """
     GetAddress: _aio.UnaryUnaryMultiCallable[_ledger_pb2.GetAddressRequest, _ledger_pb2.GetAddressResponse]  # type: ignore[assignment]
     """Returns what is known of an address at the end of its history."""
@@ -95,6 +103,16 @@ class TransferServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_ledger_pb2.ScoreTransfersResponse, _abc.Awaitable[_ledger_pb2.ScoreTransfersResponse]]:
         """Records transfers, then decides on each from the history up to and including it. It has the
         guarantees of Score, and needs a model whose features are among the ledger's totals.
+        """
+
+    @_abc_1.abstractmethod
+    def CheckWithdrawal(
+        self,
+        request: _ledger_pb2.CheckWithdrawalRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.CheckWithdrawalResponse, _abc.Awaitable[_ledger_pb2.CheckWithdrawalResponse]]:
+        """Decides on a withdrawal before it is sent. It stores the decision, and adds nothing to the
+        ledger. It has the guarantees of Score.
         """
 
     @_abc_1.abstractmethod

@@ -232,8 +232,68 @@ class Transfer(_message.Message):
 Global___Transfer: _TypeAlias = Transfer  # noqa: Y015
 
 @_typing.final
+class CategoryExposure(_message.Message):
+    """The part of an exposure that came from the deny and watch lists' entries of one category."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CATEGORY_FIELD_NUMBER: _builtins.int
+    SHARE_FIELD_NUMBER: _builtins.int
+    USD_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    HOPS_FIELD_NUMBER: _builtins.int
+    category: _builtins.str
+    share: _builtins.float
+    usd: _builtins.str
+    """In dollars, for a transfer. Empty where its value is unknown."""
+    hops: _builtins.int
+    @_builtins.property
+    def path(self) -> _containers.RepeatedCompositeFieldContainer[Global___Transfer]: ...
+    def __init__(
+        self,
+        *,
+        category: _builtins.str = ...,
+        share: _builtins.float = ...,
+        usd: _builtins.str = ...,
+        path: _abc.Iterable[Global___Transfer] | None = ...,
+        hops: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "hops", b"hops", "path", b"path", "share", b"share", "usd", b"usd"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CategoryExposure: _TypeAlias = CategoryExposure  # noqa: Y015
+
+@_typing.final
+class Paid(_message.Message):
+    """What an address has paid straight to listed addresses of one category."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CATEGORY_FIELD_NUMBER: _builtins.int
+    USD_FIELD_NUMBER: _builtins.int
+    category: _builtins.str
+    usd: _builtins.str
+    """Empty where a price is missing."""
+    def __init__(
+        self,
+        *,
+        category: _builtins.str = ...,
+        usd: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "usd", b"usd"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Paid: _TypeAlias = Paid  # noqa: Y015
+
+@_typing.final
 class Exposure(_message.Message):
-    """The share of all that an address has received, in one asset, that came from denied addresses."""
+    """The share of an address's money, in one asset, that came from denied addresses."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -241,18 +301,32 @@ class Exposure(_message.Message):
     PATH_FIELD_NUMBER: _builtins.int
     HOPS_FIELD_NUMBER: _builtins.int
     CATCHING_UP_FIELD_NUMBER: _builtins.int
+    CATEGORIES_FIELD_NUMBER: _builtins.int
+    ADDRESS_SHARE_FIELD_NUMBER: _builtins.int
+    USD_FIELD_NUMBER: _builtins.int
+    PAID_FIELD_NUMBER: _builtins.int
     share: _builtins.float
     """From 0 to 1."""
     hops: _builtins.int
     """The length of the whole path."""
     catching_up: _builtins.bool
     """A change of lists or late history that may bear on this share is still being followed."""
+    address_share: _builtins.float
+    """The denied share by value, over all of the key's known assets and chains."""
+    usd: _builtins.str
+    """`share` in dollars, for a transfer. Empty where its value is unknown."""
     @_builtins.property
     def path(self) -> _containers.RepeatedCompositeFieldContainer[Global___Transfer]:
         """From a denied address to this one, by each address's heaviest tainted source. A path of more
         than 64 hops keeps its first and last 32.
         """
 
+    @_builtins.property
+    def categories(self) -> _containers.RepeatedCompositeFieldContainer[Global___CategoryExposure]:
+        """The largest first. They can overlap."""
+
+    @_builtins.property
+    def paid(self) -> _containers.RepeatedCompositeFieldContainer[Global___Paid]: ...
     def __init__(
         self,
         *,
@@ -260,10 +334,14 @@ class Exposure(_message.Message):
         path: _abc.Iterable[Global___Transfer] | None = ...,
         hops: _builtins.int = ...,
         catching_up: _builtins.bool = ...,
+        categories: _abc.Iterable[Global___CategoryExposure] | None = ...,
+        address_share: _builtins.float = ...,
+        usd: _builtins.str = ...,
+        paid: _abc.Iterable[Global___Paid] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["catching_up", b"catching_up", "hops", b"hops", "path", b"path", "share", b"share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address_share", b"address_share", "catching_up", b"catching_up", "categories", b"categories", "hops", b"hops", "paid", b"paid", "path", b"path", "share", b"share", "usd", b"usd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -315,11 +393,14 @@ class Screening(_message.Message):
     EXPOSURE_FIELD_NUMBER: _builtins.int
     CHAIN_FIELD_NUMBER: _builtins.int
     VALUE_FIELD_NUMBER: _builtins.int
+    LOOKS_LIKE_FIELD_NUMBER: _builtins.int
     address: _builtins.str
     """The address that was scored."""
     history_length: _builtins.int
     """How many transfers its totals rest on."""
     chain: _builtins.str
+    looks_like: _builtins.str
+    """For a withdrawal: an address that the customer has paid, and that this one only looks like."""
     @_builtins.property
     def transfer(self) -> Global___Transfer:
         """Unset for a decision on an address."""
@@ -339,10 +420,11 @@ class Screening(_message.Message):
         exposure: Global___Exposure | None = ...,
         chain: _builtins.str = ...,
         value: Global___Value | None = ...,
+        looks_like: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["exposure", b"exposure", "transfer", b"transfer", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "chain", b"chain", "exposure", b"exposure", "history_length", b"history_length", "transfer", b"transfer", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "chain", b"chain", "exposure", b"exposure", "history_length", b"history_length", "looks_like", b"looks_like", "transfer", b"transfer", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Follows funds forward from denied addresses, through any number of hops.
+"""Follows funds forward from denied and watched addresses, through any number of hops.
 
 What an account passes on depends only on earlier moments, and on the other transfers of the same
 moment, which are solved together. So working an account out again whenever its inputs change always

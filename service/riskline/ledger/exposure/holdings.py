@@ -1,82 +1,117 @@
-"""What an account has received in each asset, and how much of that was tainted."""
+"""What an account has received and still holds in each asset, and how much of that is tainted."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from fractions import Fraction
-from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
 
-from riskline.domain import addresses
-from riskline.domain.transfers import Transfer
-from riskline.store.ledger import accounts, taints
-from riskline.store.ledger.pages import Page
-from riskline.store.ledger.taints import Flow
+from riskline.ledger.exposure.moments import Leg, Moment
 
-NONE = Fraction(0)
 # Whole tokens cannot be added to smallest units, so an unknown token may have two pools.
 _OF_WHOLE_TOKENS = " whole"
 
 
 class Share(NamedTuple):
-    part: Fraction = NONE
-    # The identity of the heaviest tainted receipt behind it.
+    part: Fraction = Fraction(0)
+    # The identity of the heaviest tainted transfer behind it.
     source: str = ""
 
 
-class _Pool(msgspec.Struct, array_like=True):
+class Tainted(msgspec.Struct, array_like=True):
     received: int = 0
-    tainted: int = 0
+    held: int = 0
+    # An amount and an identity: of all receipts, and of those that it has not spent since.
     heaviest: tuple[int, str] = (0, "")
+    heaviest_held: tuple[int, str] = (0, "")
 
 
-_decode = msgspec.json.Decoder(dict[str, _Pool]).decode
+class Pool(msgspec.Struct, array_like=True):
+    received: int = 0
+    held: int = 0
+    # By category.
+    tainted: dict[str, Tainted] = {}
 
 
-class Moment(NamedTuple):
-    """An account's transfers of one time. Only receipts that moved something are among them."""
-
-    time: int
-    receipts: list[Flow]
-    payments: list[Flow]
-
-
-class Holdings:
-    def __init__(self, saved: str | None = None) -> None:
-        self._pools = _decode(saved) if saved else {}
+class Holdings(msgspec.Struct, array_like=True):
+    pools: dict[str, Pool] = {}
+    # What it paid straight to listed addresses, by category and asset.
+    paid: dict[str, dict[str, int]] = {}
 
     def saved(self) -> str:
-        return msgspec.json.encode(self._pools).decode()
+        return msgspec.json.encode(self).decode()
 
-    def receive(self, receipts: Iterable[Flow]) -> None:
-        for identity, transfer, taint in receipts:
-            name = transfer.asset + _OF_WHOLE_TOKENS * transfer.decimals_assumed
-            pool = self._pools.get(name) or self._pools.setdefault(name, _Pool())
-            pool.received += transfer.amount
-            if taint:
-                pool.tainted += taint.amount
-                pool.heaviest = max(pool.heaviest, (taint.amount, identity))
+    def shares(self, asset: str, least_held: int) -> dict[str, Share]:
+        """By category, the larger of two: of all that it received, and of what it holds.
 
-    def share(self, asset: str) -> Share:
-        """Of two pools the larger, since the true share lies between them."""
-        found = Share()
+        Old turnover hides stolen money from the first, and missing rows hide it from the second.
+        It is taken to hold `least_held`, so that dust in an empty wallet taints nothing large.
+        """
+        found: dict[str, Share] = {}
         for name in (asset, asset + _OF_WHOLE_TOKENS):
-            if (pool := self._pools.get(name)) and pool.tainted:
-                found = max(found, Share(Fraction(pool.tainted, pool.received), pool.heaviest[1]))
+            if (pool := self.pools.get(name)) is None:
+                continue
+            for category, own in pool.tainted.items():
+                found[category] = max(
+                    found.get(category, Share()),
+                    Share(Fraction(own.received, pool.received), own.heaviest[1]),
+                    Share(Fraction(own.held, max(pool.held, least_held, 1)), own.heaviest_held[1]),
+                )
         return found
 
+    def add(self, moment: Moment) -> None:
+        self.receive(moment.receipts)
+        # One sum for each pool, so that rounding does not depend on their order.
+        spent: dict[str, int] = {}
+        for leg in moment.payments:
+            name = _pool_name(leg.sent, leg)
+            spent[name] = spent.get(name, 0) + leg.transfer.amount
+        for name, amount in spent.items():
+            if pool := self.pools.get(name):
+                _spend(pool, amount)
+        self.note_payees(moment.payments)
 
-def moments(page: Page) -> Iterator[Moment]:
-    key = accounts.key_of(page.account)
-    for time, flows in groupby(taints.flows(page), lambda flow: flow.transfer.time):
-        moment = Moment(time, [], [])
-        for flow in flows:
-            if addresses.key(flow.transfer.sender) == key:
-                moment.payments.append(flow)
-            elif moves_something(flow.transfer):
-                moment.receipts.append(flow)
-        yield moment
+    def receive(self, receipts: Iterable[Leg]) -> None:
+        for leg in receipts:
+            name = _pool_name(leg.received, leg)
+            pool = self.pools.get(name) or self.pools.setdefault(name, Pool())
+            pool.received += leg.transfer.amount
+            pool.held += leg.transfer.amount
+            for category, (amount, _) in leg.taint.parts.items():
+                if amount:
+                    own = pool.tainted.setdefault(category, Tainted())
+                    own.received += amount
+                    own.held += amount
+                    own.heaviest = max(own.heaviest, (amount, leg.identity))
+                    own.heaviest_held = max(own.heaviest_held, (amount, leg.identity))
+
+    def note_payees(self, payments: Iterable[Leg]) -> None:
+        for leg in payments:
+            for category in leg.taint.paid_to:
+                own, name = self.paid.setdefault(category, {}), _pool_name(leg.sent, leg)
+                own[name] = own.get(name, 0) + leg.transfer.amount
 
 
-def moves_something(transfer: Transfer) -> bool:
-    return transfer.amount > 0 and transfer.moves_funds
+_decode = msgspec.json.Decoder(Holdings).decode
+
+
+def restored(saved: str | None) -> Holdings:
+    return _decode(saved) if saved else Holdings()
+
+
+def asset_of(pool_name: str) -> tuple[str, bool]:
+    """With whether its amounts are whole tokens times 10^18."""
+    return pool_name.removesuffix(_OF_WHOLE_TOKENS), pool_name.endswith(_OF_WHOLE_TOKENS)
+
+
+def _pool_name(asset: str, leg: Leg) -> str:
+    return asset + _OF_WHOLE_TOKENS if leg.transfer.decimals_assumed else asset
+
+
+def _spend(pool: Pool, amount: int) -> None:
+    """What is left keeps its share. With rows missing, it may spend more than it seems to hold."""
+    left, whole = max(pool.held - amount, 0), pool.held or 1
+    for own in pool.tainted.values():
+        own.held = own.held * left // whole
+        own.heaviest_held = own.heaviest_held[0] * left // whole, own.heaviest_held[1]
+    pool.held = left

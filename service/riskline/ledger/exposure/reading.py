@@ -1,145 +1,229 @@
 """The exposure behind each of a batch's rows. It costs the same for any length of history."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 from riskline.domain import assets
-from riskline.domain.addresses import NOBODY
-from riskline.domain.decisions import Exposure
-from riskline.domain.policy import ListKind
-from riskline.domain.transfers import END_OF_TIME, Direction
-from riskline.ledger.exposure import following, paths, relays
-from riskline.ledger.exposure.holdings import Holdings, Moment, Share, moments
+from riskline.domain.decisions import CategoryExposure, Exposure
+from riskline.domain.transfers import Direction
+from riskline.ledger.exposure import following, holdings, moments, paths, roles, worth
+from riskline.ledger.exposure.holdings import Holdings, Share
+from riskline.ledger.exposure.moments import Leg, Moment
+from riskline.ledger.exposure.roles import Passes, Role
 from riskline.ledger.exposure.staleness import Staleness
+from riskline.ledger.valuing import Valuer
 from riskline.ledger.viewpoint import Viewpoint
 from riskline.store.backends.database import Connection
-from riskline.store.ledger import accounts, policies, taints
+from riskline.store.ledger import accounts, taints
 from riskline.store.ledger.pages import Page, Wanted
 from riskline.store.ledger.state import State
+from riskline.store.ledger.taints import DENIED
 
 _CLEAN = Exposure()
 
 
-def exposures(connection: Connection, rows: Sequence[Viewpoint], state: State) -> list[Exposure]:
+@dataclass
+class _Row:
+    viewpoint: Viewpoint
+    role: Role
+    # Its key's, on every chain.
+    accounts: set[str]
+    # By category, in the row's own asset.
+    shares: dict[str, Share] = field(default_factory=dict)
+    by_chain: dict[str, Holdings] = field(default_factory=dict)
+    # The accounts whose own backlog can change what was read.
+    relaying: set[str] = field(default_factory=set)
+    stale: bool = False
+
+    @property
+    def is_deposit(self) -> bool:
+        return bool(self.viewpoint.transfer) and self.viewpoint.direction is Direction.DEPOSIT
+
+    @property
+    def is_judged_by_holdings(self) -> bool:
+        """A service's payment is one customer's, and says nothing of all that it holds."""
+        passes = self.role.passes
+        return passes is Passes.ALL or (
+            passes is Passes.WITHIN_A_TRANSACTION and not self.is_deposit
+        )
+
+    def raise_to(self, shares: Mapping[str, Share]) -> None:
+        for category, share in shares.items():
+            if share.part > self.shares.get(category, Share()).part:
+                self.shares[category] = share
+
+
+def exposures(
+    connection: Connection, viewpoints: Sequence[Viewpoint], state: State, valuer: Valuer
+) -> list[Exposure]:
     if not state.lists_version:
-        return [_CLEAN] * len(rows)
-    return _Reading(connection, rows, state).exposures()
+        return [_CLEAN] * len(viewpoints)
+    own = {viewpoint.account for viewpoint in viewpoints}
+    traced = set(taints.traced(connection, own))
+    # A planned transfer is not recorded, so nothing has traced its listed party yet.
+    unrecorded = {viewpoint.account for viewpoint in viewpoints if viewpoint.unrecorded}
+    of_concern = own if state.backlog_time is not None else traced | unrecorded
+    if not of_concern:
+        return [_CLEAN] * len(viewpoints)
+    rows = _rows(connection, viewpoints, of_concern)
+    _read_holdings(
+        connection, [row for row in rows.values() if row.viewpoint.account in traced], valuer
+    )
+    _read_relayed_by_services(connection, list(rows.values()))
+    if state.backlog_time is not None:
+        _mark_stale(connection, list(rows.values()), state.backlog_time)
+    ends = {(s.source, name) for row in rows.values() for name, s in row.shares.items() if s.source}
+    ways = paths.ending_in(connection, ends)
+    return [
+        _exposure(rows[index], ways, valuer) if index in rows else _CLEAN
+        for index in range(len(viewpoints))
+    ]
 
 
-class _Reading:
-    def __init__(self, connection: Connection, rows: Sequence[Viewpoint], state: State) -> None:
-        self._connection, self._rows, self._state = connection, rows, state
-        self._shares: dict[int, Share] = {}
-        # The rows that a listing settles, and those that their own account's backlog can change.
-        self._settled: set[int] = set()
-        self._relayed: set[int] = set()
-        self._behind: set[int] = set()
+def _rows(
+    connection: Connection, viewpoints: Sequence[Viewpoint], own: set[str]
+) -> dict[int, _Row]:
+    role_of = roles.of_accounts(connection, own)
+    by_key: dict[str, set[str]] = defaultdict(set)
+    for account in (*own, *accounts.with_keys(connection, set(map(accounts.key_of, own)))):
+        by_key[accounts.key_of(account)].add(account)
+    rows = {}
+    for index, viewpoint in enumerate(viewpoints):
+        if role := role_of.get(viewpoint.account):
+            rows[index] = row = _Row(viewpoint, role, by_key[accounts.key_of(viewpoint.account)])
+            listed = (name for name in role.categories if name != DENIED or row.is_deposit)
+            row.raise_to(dict.fromkeys(listed, Share(Fraction(1))))
+    return rows
 
-    def exposures(self) -> list[Exposure]:
-        own = {row.account for row in self._rows}
-        traced = taints.traced(self._connection, own)
-        self._settle_by_lists(own if self._state.backlog_time is not None else set(traced))
-        self._read_holdings(set(traced))
-        stale = self._behind | self._stale()
-        sources = {share.source for share in self._shares.values()} - {""}
-        ways = paths.ending_in(self._connection, sources)
-        found = [_CLEAN] * len(self._rows)
-        for index in stale | self._shares.keys():
-            part, source = self._shares.get(index, Share())
-            path, hops = ways.get(source, ((), 0))
-            found[index] = Exposure(min(float(part), 1.0), path, hops, index in stale)
-        return found
 
-    def _settle_by_lists(self, own: set[str]) -> None:
-        """A listed sender passes on 1 or 0, whatever it has received."""
-        listed = policies.listings(self._connection, list(map(accounts.key_of, own)))
-        for index, row in enumerate(self._rows):
-            if row.account in own and row.transfer and row.direction is Direction.DEPOSIT:
-                key = accounts.key_of(row.account)
-                if key in listed or key == NOBODY:
-                    self._settled.add(index)
-                if key in listed and listed[key][0].kind is ListKind.DENY:
-                    self._shares[index] = Share(Fraction(1))
+def _read_holdings(connection: Connection, rows: list[_Row], valuer: Valuer) -> None:
+    # Each account's rows, the latest first.
+    waiting: dict[str, list[_Row]] = defaultdict(list)
+    for row in sorted(rows, key=lambda row: -row.viewpoint.time):
+        for account in row.accounts if row.is_judged_by_holdings else ():
+            waiting[account].append(row)
+    while waiting:
+        wanted = [
+            Wanted(account, before=own[-1].viewpoint.time, through=own[0].viewpoint.time)
+            for account, own in waiting.items()
+        ]
+        for page in taints.HISTORIES.pages(connection, wanted, following.LONGEST_SPAN):
+            _read_page(page, waiting[page.account], valuer)
+        waiting = {account: own for account, own in waiting.items() if own}
 
-    def _read_holdings(self, traced: set[str]) -> None:
-        # Each account's rows, the latest first.
-        waiting: dict[str, list[int]] = defaultdict(list)
-        for index, row in enumerate(self._rows):
-            if row.account in traced and index not in self._settled:
-                waiting[row.account].append(index)
-        for own in waiting.values():
-            own.sort(key=self._time, reverse=True)
+
+def _read_page(page: Page, waiting: list[_Row], valuer: Valuer) -> None:
+    """Takes from `waiting` the rows that the page reaches, and at least one."""
+    held, count, relays = holdings.restored(page.saved), len(waiting), False
+
+    def answer(moment: Moment | None) -> None:
+        row = waiting.pop()
+        _note(row, page.account, held, moment, valuer)
+        if relays:
+            row.relaying.add(page.account)
+
+    for moment in moments.of_page(page):
+        while waiting and waiting[-1].viewpoint.time < moment.time:
+            answer(None)
+        relays = relays or bool(moment.receipts and moment.payments)
+        while waiting and waiting[-1].viewpoint.time == moment.time:
+            answer(moment)
+        held.add(moment)
+    while waiting and waiting[-1].viewpoint.time <= page.stop:
+        answer(None)
+    if len(waiting) == count:
+        # Only an account that is still being worked through has no holdings saved nearby.
         while waiting:
-            wanted = [
-                Wanted(account, before=self._time(own[-1]), through=self._time(own[0]))
-                for account, own in waiting.items()
-            ]
-            for page in taints.HISTORIES.pages(self._connection, wanted, following.LONGEST_SPAN):
-                self._read_page(page, waiting[page.account])
-            waiting = {account: own for account, own in waiting.items() if own}
+            waiting[-1].stale = True
+            answer(None)
 
-    def _read_page(self, page: Page, waiting: list[int]) -> None:
-        """Takes from `waiting` the rows that the page reaches, and at least one."""
-        holdings, before = Holdings(page.saved), len(waiting)
-        for moment in moments(page):
-            while waiting and self._time(waiting[-1]) <= moment.time:
-                index = waiting.pop()
-                self._note(index, holdings, moment if self._time(index) == moment.time else None)
-            holdings.receive(moment.receipts)
-        while waiting and self._time(waiting[-1]) <= page.stop:
-            self._note(waiting.pop(), holdings, None)
-        if len(waiting) == before:
-            # Only an account that is still being worked through has no holdings saved nearby.
-            self._behind.update(waiting)
-            while waiting:
-                self._note(waiting.pop(), holdings, None)
 
-    def _note(self, index: int, holdings: Holdings, moment: Moment | None) -> None:
-        row = self._rows[index]
-        asset = row.transfer.asset if row.transfer else assets.coin(row.chain).id
-        share = holdings.share(asset)
-        if moment and moment.receipts:
-            share = max(share, self._share_within(index, holdings, moment, asset))
-        if share.part:
-            self._shares[index] = share
-
-    def _share_within(self, index: int, holdings: Holdings, moment: Moment, asset: str) -> Share:
-        row = self._rows[index]
-        if row.direction is Direction.DEPOSIT and asset in relays.relayed_assets(moment):
-            self._relayed.add(index)
-            for identity, transfer, taint in moment.payments:
-                if identity == row.identity and taint:
-                    return Share(Fraction(taint.amount, transfer.amount or 1), taint.source)
+def _note(row: _Row, account: str, before: Holdings, moment: Moment | None, valuer: Valuer) -> None:
+    viewpoint, after = row.viewpoint, holdings.restored(before.saved())
+    if moment:
         # A withdrawal must not dilute the exposure that it is judged by.
-        after = Holdings(holdings.saved())
-        after.receive(flow for flow in moment.receipts if flow.identity != row.identity)
-        return after.share(asset)
-
-    def _stale(self) -> set[int]:
-        if (first := self._state.backlog_time) is None:
-            return set()
-        asked = {
-            index: row
-            for index, row in enumerate(self._rows)
-            if row.time >= first and index not in self._settled and index not in self._behind
-        }
-        last = max((row.time for row in asked.values()), default=END_OF_TIME)
-        search = Staleness(self._connection, first, last, len(asked))
-        search.prepare({row.account for row in asked.values()})
-        # The latest first: what is fresh by then is fresh for the earlier rows too.
-        return {
-            index
-            for index, row in sorted(asked.items(), key=lambda item: -item[1].time)
-            if search.is_stale(row.account, row.time, _own_receipt(row))
-            or (index in self._relayed and search.has_work(row.account, row.time))
-        }
-
-    def _time(self, index: int) -> int:
-        return self._rows[index].time
+        after.receive(leg for leg in moment.receipts if leg.identity != viewpoint.identity)
+        after.note_payees(moment.payments)
+    row.by_chain[accounts.chain_of(account)] = after
+    if account != viewpoint.account:
+        return
+    transfer, payments = viewpoint.transfer, moment.payments if moment else []
+    asset = transfer.asset if transfer else assets.coin(viewpoint.chain).id
+    own = [leg for leg in payments if leg.identity == viewpoint.identity]
+    if row.is_deposit and own:
+        sent = sum(leg.transfer.amount for leg in payments if leg.sent == own[0].sent)
+        row.raise_to(before.shares(own[0].sent, sent))
+        row.raise_to(_carried(own[0]))
+    else:
+        least = worth.least_held(valuer.asset(viewpoint.chain, asset))
+        row.raise_to(before.shares(asset, least))
+        row.raise_to(after.shares(asset, least))
 
 
-def _own_receipt(row: Viewpoint) -> tuple[int, str] | None:
-    if row.transfer and row.direction is Direction.WITHDRAWAL:
-        return row.time, accounts.named(row.transfer.sender, row.chain)
+def _read_relayed_by_services(connection: Connection, rows: list[_Row]) -> None:
+    own = [row for row in rows if row.is_deposit and row.role.passes is Passes.WITHIN_A_TRANSACTION]
+    found = moments.at(connection, {(row.viewpoint.account, row.viewpoint.time) for row in own})
+    legs = {leg.identity: leg for moment in found.values() for leg in moment.payments}
+    for row in own:
+        if leg := legs.get(row.viewpoint.identity):
+            row.raise_to(_carried(leg))
+
+
+def _carried(leg: Leg) -> dict[str, Share]:
+    """What its sender passed on, where its moment was solved."""
+    taint = leg.taint
+    parts = {} if taint.own is None else taint.parts if taint.passed is None else taint.passed
+    return {
+        category: Share(Fraction(amount, leg.transfer.amount), source)
+        for category, (amount, source) in parts.items()
+    }
+
+
+def _mark_stale(connection: Connection, rows: list[_Row], first: int) -> None:
+    asked = [
+        row
+        for row in rows
+        if row.viewpoint.time >= first and row.role.passes is not Passes.NOTHING and not row.stale
+    ]
+    if not asked:
+        return
+    # The latest first: what is fresh by then is fresh for the earlier rows too.
+    asked.sort(key=lambda row: -row.viewpoint.time)
+    own = {account for row in asked if row.is_judged_by_holdings for account in row.accounts}
+    search = Staleness(connection, first, asked[0].viewpoint.time, own, len(asked))
+    for row in asked:
+        time, besides = row.viewpoint.time, _own_receipt(row.viewpoint)
+        if row.is_judged_by_holdings:
+            row.stale = any(search.has_work(account, time) for account in row.relaying) or any(
+                search.is_stale(account, time, besides) for account in row.accounts
+            )
+        else:
+            row.stale = search.is_relayed_stale(row.viewpoint.account, time)
+
+
+def _own_receipt(viewpoint: Viewpoint) -> tuple[str, int] | None:
+    if viewpoint.transfer and viewpoint.direction is Direction.WITHDRAWAL:
+        return accounts.named(viewpoint.transfer.sender, viewpoint.chain), viewpoint.time
     return None
+
+
+def _exposure(row: _Row, ways: Mapping[paths.End, paths.Way], valuer: Valuer) -> Exposure:
+    found = {
+        name: CategoryExposure(name, min(float(part), 1.0), *ways.get((source, name), ((), 0)))
+        for name, (part, source) in row.shares.items()
+    }
+    _, share, path, hops = found.pop(DENIED, CategoryExposure(DENIED))
+    time = row.viewpoint.time
+    return Exposure(
+        share=share,
+        path=path,
+        hops=hops,
+        catching_up=row.stale,
+        categories=tuple(sorted(found.values(), key=lambda own: (-own.share, own.category))),
+        address_share=1.0
+        if DENIED in row.role.categories
+        else worth.address_share(row.by_chain, valuer, time),
+        paid=worth.payments(row.by_chain, valuer, time),
+    )

@@ -1,165 +1,275 @@
 """Money that arrives and leaves in one moment.
 
-Order inside a transaction says nothing, and many sources give none inside a block. So an account
-that receives and sends an asset in one moment, a relay, passes on what it received then.
+Order inside a transaction says nothing, and many sources give none inside a block. So the legs of
+accounts that both receive and send in a moment, its relays, are solved together:
+
+- What an account gets for another asset in a transaction carries the share of what it gave.
+- Otherwise a relay passes on what it received: in the same asset, or across a transaction's assets.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
-from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
+from typing import NamedTuple
 
-from riskline.domain.addresses import NOBODY
-from riskline.ledger.exposure.holdings import NONE, Moment, Share, moments, moves_something
+from riskline.ledger.exposure import circles, moments, roles
+from riskline.ledger.exposure.holdings import Share
+from riskline.ledger.exposure.moments import Leg
+from riskline.ledger.exposure.roles import Passes
 from riskline.store.backends.database import Connection
-from riskline.store.ledger import accounts, policies, taints
-from riskline.store.ledger.pages import BEFORE_TIME, Wanted
-from riskline.store.ledger.taints import Flow, Taint
+from riskline.store.ledger.taints import Part, Taint
 
-# A sender and a payee.
-_Link = tuple[str, str]
+# Each round carries taint through one more exchange of assets.
+_MOST_ROUNDS = 32
+# Shares are rounded up to this, or a long chain's fractions would grow without bound.
+_GRAIN = 2**128
 
-
-def relayed_assets(moment: Moment) -> set[str]:
-    if not (moment.receipts and moment.payments):
-        return set()
-    sent = {flow.transfer.asset for flow in moment.payments if moves_something(flow.transfer)}
-    return sent.intersection(flow.transfer.asset for flow in moment.receipts)
+# An account, an asset and, for a service, a transaction.
+_Pool = tuple[str, str, str]
+# An account and a transaction.
+_Party = tuple[str, str]
 
 
-def connected(
-    connection: Connection, account: str, time: int, asset: str
-) -> tuple[set[str], list[Flow]]:
-    """The relays that are joined to this one through others, and all their flows of the asset."""
-    relays: set[str] = set()
-    flows: dict[str, Flow] = {}
-    asked = frontier = {account}
+class Tangle(NamedTuple):
+    """Relays that are joined to one another in a moment."""
+
+    relays: dict[str, Passes]
+    legs: list[Leg]
+
+
+def around(connection: Connection, start: Collection[str], time: int) -> Tangle:
+    relays: dict[str, Passes] = {}
+    legs: dict[str, Leg] = {}
+    asked = frontier = set(start)
     while frontier:
-        listed = policies.listings(connection, list(map(accounts.key_of, frontier)))
-        wanted = [
-            Wanted(one, before=BEFORE_TIME, after=time - 1, through=time)
-            for one in frontier
-            if accounts.key_of(one) not in listed and accounts.key_of(one) != NOBODY
-        ]
+        role_of = roles.of_accounts(connection, frontier)
+        passing = [(own, time) for own in frontier if role_of[own].passes is not Passes.NOTHING]
         neighbours: set[str] = set()
-        for page in taints.HISTORIES.pages(connection, wanted, 1):
-            for moment in (own for own in moments(page) if asset in relayed_assets(own)):
-                relays.add(page.account)
-                for flow in moment.receipts + moment.payments:
-                    if flow.transfer.asset == asset and moves_something(flow.transfer):
-                        flows[flow.identity] = flow
-                        neighbours.update(accounts.of_parties(flow.transfer))
+        for (account, _), moment in moments.at(connection, passing).items():
+            for leg in moment.relayed(role_of[account]):
+                relays[account] = role_of[account].passes
+                legs[leg.identity] = leg
+                neighbours.update((leg.sender, leg.payee))
         frontier = neighbours - asked
         asked = asked | frontier
-    return relays, list(flows.values())
+    return Tangle(relays, [legs[identity] for identity in sorted(legs)])
 
 
-def solve(relays: Collection[str], flows: Collection[Flow]) -> dict[str, Taint | None]:
-    """The taint of each flow that a relay sent. Of the flows' taints it reads only `own`."""
-    links: dict[_Link, list[Flow]] = defaultdict(list)
-    for flow in sorted(flows, key=lambda flow: flow.identity):
-        links[accounts.of_parties(flow.transfer)].append(flow)
-    gross = {link: sum(flow.transfer.amount for flow in own) for link, own in sorted(links.items())}
-    reached = _reached(relays, links)
-    net, circles = _without_circles(gross, reached)
-    shares = _shares(links, net, reached)
-
-    # Money that went round carries the largest share that it met, or a round trip would wash it.
-    tainted = {link: net[link] * shares[link[0]].part for link in links if link[0] in reached}
-    sources = {account: share.source for account, share in shares.items()}
-    for amount, circle in circles:
-        worst = max(shares[account] for account in circle)
-        for link in pairwise(circle):
-            tainted[link] += amount * worst.part
-            sources[link[0]] = sources[link[0]] or worst.source
-
-    solved: dict[str, Taint | None] = {}
-    for link, own in links.items():
-        for identity, transfer, before in own if link[0] in relays else ():
-            # Rounded up, so that taint never fades out within a moment.
-            amount = math.ceil(transfer.amount * tainted.get(link, NONE) / gross[link])
-            mine = before or Taint(0, "")
-            source = sources.get(link[0], "")
-            now = mine._replace(amount=max(amount, mine.own), source=source, relayed=True)
-            solved[identity] = now if now.amount else None
+def solve(tangle: Tangle) -> dict[str, Taint]:
+    """The taint of each of its legs, by identity. Of their present ones it reads the own parts."""
+    solver = _Solver(tangle)
+    categories = sorted({name for leg in tangle.legs for name in leg.taint.own_parts})
+    found = {category: solver.parts(category) for category in categories}
+    solved = {}
+    for leg in tangle.legs:
+        own, swapped = leg.taint.own_parts, solver.is_swapped(leg)
+        if swapped or leg.sender in solver.reached:
+            mine = {name: of[leg.identity] for name, of in found.items() if leg.identity in of}
+            parts = {name: carried for name, (carried, _) in mine.items()}
+            passed = {name: part for name, (_, part) in mine.items() if part.amount}
+            solved[leg.identity] = Taint(parts, own, passed if swapped else None, leg.taint.paid_to)
+        else:
+            solved[leg.identity] = Taint(own, paid_to=leg.taint.paid_to)
     return solved
 
 
-def _reached(relays: Collection[str], links: Mapping[_Link, list[Flow]]) -> set[str]:
+class _Trade(NamedTuple):
+    """An account's legs in a transaction where it gave some assets and got others."""
+
+    # By asset: those that it received more of than it sent, and the reverse.
+    got: dict[str, list[Leg]]
+    gave: dict[str, list[Leg]]
+    # What it got and sent none of.
+    kept: set[str]
+
+
+class _Solver:
+    def __init__(self, tangle: Tangle) -> None:
+        self._relays, self._legs = tangle
+        self.reached = _reached(tangle)
+        self._into: dict[_Pool, list[Leg]] = defaultdict(list)
+        self._out_of: dict[_Pool, list[Leg]] = defaultdict(list)
+        self._links = {leg.identity: self._link(leg) for leg in self._legs}
+        gross = Counter[tuple[_Pool, _Pool]]()
+        for leg in self._legs:
+            link = self._links[leg.identity]
+            self._out_of[link[0]].append(leg)
+            self._into[link[1]].append(leg)
+            gross[link] += leg.transfer.amount
+        self._gross = dict(sorted(gross.items()))
+        pools = sorted(pool for pool in self._out_of if pool[0] in self.reached)
+        self._net, self._circles, self._order = circles.untangle(self._gross, pools)
+        self._trades = _trades(self._legs, self.reached)
+
+    def is_swapped(self, leg: Leg) -> bool:
+        trade = self._trades.get((leg.payee, leg.transfer.hash))
+        return trade is not None and leg.received in trade.kept
+
+    def parts(self, category: str) -> dict[str, tuple[Part, Part]]:
+        """By identity: what each leg carries, and what its sender passed on.
+
+        A part of nothing only shows the way that taint passed.
+        """
+        own = {leg.identity: _own_share([leg], category) for leg in self._legs}
+        passing, pooled = dict(own), dict[_Pool, Share]()
+        across: dict[_Party, Share] = {}
+        given: dict[_Party, Share] = {}
+
+        def carried(leg: Leg) -> Share:
+            if self.is_swapped(leg):
+                gave = given.get((leg.payee, leg.transfer.hash), Share())
+                return _larger(own[leg.identity], gave)
+            return passing[leg.identity]
+
+        for _ in range(min(len(self._trades) + 2, _MOST_ROUNDS)):
+            for pool in self._order:
+                arrived = [(leg, carried(leg)) for leg in self._into[pool]]
+                pooled[pool] = self._pooled(pool, arrived, category)
+                for leg in self._out_of[pool]:
+                    party, share = (leg.sender, leg.transfer.hash), pooled[pool]
+                    if party in across and leg.sent in self._trades[party].gave:
+                        share = _larger(share, across[party])
+                    passing[leg.identity] = share
+            before = across, given
+            across = {party: _got(trade, passing) for party, trade in self._trades.items()}
+            given = {party: self._gave(trade, pooled) for party, trade in self._trades.items()}
+            if (across, given) == before:
+                break
+
+        circling = self._circling(pooled)
+        found = {}
+        for leg in self._legs:
+            share = _with_circles(carried(leg), circling.get(self._links[leg.identity], []))
+            if share.part or passing[leg.identity].part:
+                passed = _part(leg, passing[leg.identity], category)
+                carries = _part(leg, share, category) if share.part else Part(0, passed.source)
+                found[leg.identity] = carries, passed
+        return found
+
+    def _link(self, leg: Leg) -> tuple[_Pool, _Pool]:
+        def pool(account: str, asset: str) -> _Pool:
+            apart = self._relays.get(account) is Passes.WITHIN_A_TRANSACTION
+            return account, asset, leg.transfer.hash if apart else ""
+
+        return pool(leg.sender, leg.sent), pool(leg.payee, leg.received)
+
+    def _on_balance(self, leg: Leg) -> Fraction:
+        link = self._links[leg.identity]
+        return Fraction(leg.transfer.amount * self._net[link], self._gross[link])
+
+    def _pooled(self, pool: _Pool, arrived: list[tuple[Leg, Share]], category: str) -> Share:
+        """It passes on its receipts of the moment, and its own money for the rest."""
+        before = _own_share(self._out_of[pool], category)
+        parts = [(self._on_balance(leg) * share.part, leg.identity) for leg, share in arrived]
+        if not any(part for part, _ in parts):
+            return before
+        received = sum(self._on_balance(leg) for leg, _ in arrived)
+        sent = sum(map(self._on_balance, self._out_of[pool]))
+        tainted = sum(part for part, _ in parts) + before.part * max(sent - received, 0)
+        return _larger(before, Share(_rounded(tainted / max(received, sent)), max(parts)[1]))
+
+    def _gave(self, trade: _Trade, pooled: Mapping[_Pool, Share]) -> Share:
+        largest = (max(legs, key=_amount) for legs in trade.gave.values())
+        return max(
+            Share(pooled[self._links[leg.identity][0]].part, leg.identity) for leg in largest
+        )
+
+    def _circling(
+        self, pooled: Mapping[_Pool, Share]
+    ) -> dict[tuple[_Pool, _Pool], list[tuple[Fraction, Share]]]:
+        """By link: each part of it that went round, with the largest share that it met."""
+        found: dict[tuple[_Pool, _Pool], list[tuple[Fraction, Share]]] = defaultdict(list)
+        for amount, circle in self._circles:
+            worst = max(pooled[pool] for pool in circle)
+            for link in pairwise(circle):
+                found[link].append((Fraction(amount, self._gross[link]), worst))
+        return found
+
+
+def _part(leg: Leg, share: Share, category: str) -> Part:
+    """Rounded up, so that taint never fades out within a moment."""
+    own = leg.taint.own_parts.get(category, Part(0, ""))
+    amount = max(math.ceil(leg.transfer.amount * share.part), own.amount)
+    return Part(min(amount, leg.transfer.amount), share.source)
+
+
+def _with_circles(share: Share, circling: Iterable[tuple[Fraction, Share]]) -> Share:
+    """Without this, a round trip would wash money."""
+    part, source = share
+    for portion, worst in circling:
+        if worst.part > share.part:
+            source = source if part else worst.source
+            part += portion * (worst.part - share.part)
+    return Share(part, source)
+
+
+def _reached(tangle: Tangle) -> set[str]:
     """The relays that had taint before this moment, and those that any tainted money can get to."""
     payees: dict[str, list[str]] = defaultdict(list)
     waiting: list[str] = []
-    for (sender, payee), flows in links.items():
-        payees[sender].append(payee)
-        if any(flow.taint and flow.taint.own for flow in flows):
-            waiting += sender, payee
+    for leg in tangle.legs:
+        payees[leg.sender].append(leg.payee)
+        if leg.taint.own_parts:
+            waiting += leg.sender, leg.payee
     reached: set[str] = set()
     while waiting:
-        if (account := waiting.pop()) in relays and account not in reached:
+        if (account := waiting.pop()) in tangle.relays and account not in reached:
             reached.add(account)
             waiting += payees[account]
     return reached
 
 
-def _without_circles(
-    gross: Mapping[_Link, int], reached: Collection[str]
-) -> tuple[dict[_Link, int], list[tuple[int, list[str]]]]:
-    """What each link moved on balance, and each amount that only went round, with its way."""
-    net, circles = dict(gross), []
-    while True:
-        try:
-            _order(net, reached).prepare()
-        except CycleError as error:
-            circle: list[str] = error.args[1]
-            amount = min(net[link] for link in pairwise(circle))
-            for link in pairwise(circle):
-                net[link] -= amount
-            circles.append((amount, circle))
-        else:
-            return net, circles
+def _trades(legs: Iterable[Leg], reached: Collection[str]) -> dict[_Party, _Trade]:
+    received: dict[_Party, dict[str, list[Leg]]] = defaultdict(lambda: defaultdict(list))
+    sent: dict[_Party, dict[str, list[Leg]]] = defaultdict(lambda: defaultdict(list))
+    for leg in legs:
+        received[leg.payee, leg.transfer.hash][leg.received].append(leg)
+        sent[leg.sender, leg.transfer.hash][leg.sent].append(leg)
+
+    def more(one: Mapping[str, list[Leg]], other: Mapping[str, list[Leg]]) -> dict[str, list[Leg]]:
+        return {
+            asset: own
+            for asset, own in one.items()
+            if sum(map(_amount, own)) > sum(map(_amount, other.get(asset, ())))
+        }
+
+    trades = {}
+    for party in (party for party in received if party in sent and party[0] in reached):
+        got, gave = more(received[party], sent[party]), more(sent[party], received[party])
+        if got and gave:
+            trades[party] = _Trade(got, gave, got.keys() - sent[party].keys())
+    return trades
 
 
-def _order(net: Mapping[_Link, int], reached: Collection[str]) -> TopologicalSorter[str]:
-    order = TopologicalSorter[str](dict.fromkeys(sorted(reached), ()))
-    for (sender, payee), amount in net.items():
-        if amount and sender in reached and payee in reached:
-            order.add(payee, sender)
-    return order
+def _got(trade: _Trade, passing: Mapping[str, Share]) -> Share:
+    """Assets cannot be weighed against one another without prices, so the most tainted counts."""
+    found = []
+    for legs in trade.got.values():
+        parts = [(_amount(leg) * passing[leg.identity].part, leg.identity) for leg in legs]
+        tainted = sum((part for part, _ in parts), Fraction(0))
+        found.append(Share(_rounded(tainted / sum(map(_amount, legs))), max(parts)[1]))
+    return max(found)
 
 
-def _shares(
-    links: Mapping[_Link, list[Flow]], net: Mapping[_Link, int], reached: Collection[str]
-) -> dict[str, Share]:
-    """What each relay passes on: its receipts of the moment, and its own money for the rest."""
-    into: dict[str, list[_Link]] = defaultdict(list)
-    out_of: dict[str, list[_Link]] = defaultdict(list)
-    for link in links:
-        out_of[link[0]].append(link)
-        into[link[1]].append(link)
-    shares: dict[str, Share] = {}
-    for account in _order(net, reached).static_order():
-        before = _own_share([flow for link in out_of[account] for flow in links[link]])
-        arrived = [
-            (net[link] * (shares.get(link[0]) or _own_share(links[link])).part, link)
-            for link in into[account]
-            if net[link]
-        ]
-        received = sum(net[link] for link in into[account])
-        sent = sum(net[link] for link in out_of[account])
-        tainted = sum(part for part, _ in arrived) + before.part * max(sent - received, 0)
-        shares[account] = before
-        if tainted > before.part * max(received, sent):
-            heaviest = max(links[max(arrived)[1]], key=lambda flow: flow.transfer.amount)
-            shares[account] = Share(tainted / max(received, sent), heaviest.identity)
-    return shares
-
-
-def _own_share(payments: list[Flow]) -> Share:
+def _own_share(payments: list[Leg], category: str) -> Share:
     """Their sender's share before this moment."""
-    own = [flow.taint for flow in payments if flow.taint and flow.taint.own]
+    own = [leg.taint.own_parts[category] for leg in payments if category in leg.taint.own_parts]
     if not own:
         return Share()
-    whole = sum(flow.transfer.amount for flow in payments)
-    return Share(Fraction(sum(taint.own for taint in own), whole), own[0].own_source)
+    tainted = sum(part.amount for part in own)
+    return Share(Fraction(tainted, sum(map(_amount, payments))), own[0].source)
+
+
+def _larger(first: Share, second: Share) -> Share:
+    """Of equals the first, whose way back is the shorter."""
+    return second if second.part > first.part else first
+
+
+def _rounded(part: Fraction) -> Fraction:
+    return part if part.denominator <= _GRAIN else Fraction(math.ceil(part * _GRAIN), _GRAIN)
+
+
+def _amount(leg: Leg) -> int:
+    return leg.transfer.amount

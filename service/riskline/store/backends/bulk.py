@@ -1,6 +1,7 @@
 """Many rows or keys in few statements."""
 
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from itertools import chain
@@ -21,6 +22,7 @@ _INDEXES_ONLY = (
     "SET LOCAL plan_cache_mode = force_generic_plan"
 )
 
+_MEMBER = re.compile(r"\{member\}\(([\w.]+), ([\w.]+)\)")
 _decode_rows = msgspec.json.Decoder(Tuples).decode
 
 _Item = TypeVar("_Item")
@@ -35,6 +37,7 @@ class Lock(IntEnum):
     PRUNING = 0x5249534B_00000004
     LOOKUPS = 0x5249534B_00000005
     RECHECKS = 0x5249534B_00000006
+    WINDOWS = 0x5249534B_00000010
 
 
 def driver(connection: sa.Connection) -> Any:
@@ -124,7 +127,8 @@ class Query:
 class EachQuery:
     """SQL that probes indexes once for each of many rows, which it knows as the table `wanted`.
 
-    `{least}` and `{joined}` name the functions for the smallest value and for joining texts.
+    `{least}`, `{joined}` and `{member}` name the functions for the smallest value, for joining
+    texts and for a JSON object's member. `{bytewise}` is the collation of our text columns.
     """
 
     def __init__(self, text: str, width: int, /, **columns: type[str | int]) -> None:
@@ -135,9 +139,9 @@ class EachQuery:
             for n, (name, kind) in enumerate(columns.items())
         ]
         start = "WITH RECURSIVE wanted AS MATERIALIZED (SELECT {} FROM {}) "
-        self._sqlite = start.format(", ".join(sqlite), "json_each(?)") + text.format(
-            least="min", joined="group_concat"
-        )
+        self._sqlite = start.format(", ".join(sqlite), "json_each(?)") + _MEMBER.sub(
+            r"""json_extract(\1, '$."' || \2 || '"')""", text
+        ).format(least="min", joined="group_concat", bytewise="BINARY")
         # As one value, since the driver gives up the GIL at each row and then has to wait for it.
         names = ", ".join(f"c{n}" for n in range(width))
         self._sqlite = (
@@ -146,7 +150,9 @@ class EachQuery:
         )
         self._postgresql = (
             start.format(", ".join(postgresql), "jsonb_array_elements(?::jsonb)")
-            + text.format(least="least", joined="string_agg")
+            + _MEMBER.sub(r"(\1::jsonb ->> \2)", text).format(
+                least="least", joined="string_agg", bytewise='"C"'
+            )
         ).replace("?", "%s")
 
     def rows(

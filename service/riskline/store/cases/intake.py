@@ -184,9 +184,3 @@ def open_late(
     events.append_all(connection, seal, reopened)
     seal.flush()
     return happened
-
-
-def unresolved_rechecks(connection: sa.Connection) -> int:
-    joined = sa.join(late_cases, cases, late_cases.c.case_id == cases.c.id)
-    query = sa.select(sa.func.count()).select_from(joined).where(late_cases.c.rechecked, UNRESOLVED)
-    return connection.execute(query).scalar_one()

@@ -80,3 +80,34 @@ late_labels = Table(
     Column("actor", Text, nullable=False),
     Column("note", Text),
 )
+
+# The listed address behind a case that a recheck opened, and the route that it found.
+recheck_cases = Table(
+    "recheck_cases",
+    metadata,
+    Column("case_id", Text, primary_key=True),
+    Column("origin", Text, nullable=False),
+    Column("route", Text, nullable=False),
+    Index("recheck_cases_by_origin", "origin", "route"),
+    sqlite_with_rowid=False,
+)
+
+deferred_findings = Table(
+    "deferred_findings",
+    metadata,
+    Column("decision_id", Text, primary_key=True),
+    Column("origin", Text, nullable=False),
+    Column("route", Text, nullable=False),
+    Index("deferred_findings_by_origin", "origin", "route"),
+    sqlite_with_rowid=False,
+)
+
+# The recipients of each customer's withdrawals. The case is empty for one that was cleared.
+payees = Table(
+    "payees",
+    metadata,
+    Column("customer", Text, primary_key=True),
+    Column("address", Text, primary_key=True),
+    Column("case_id", Text, primary_key=True),
+    sqlite_with_rowid=False,
+)

@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from riskline.domain.transfers import END_OF_TIME
 from riskline.store.backends import bulk
 from riskline.store.ledger import accounts, state, tables, taints
 from riskline.store.ledger.pages import BEFORE_TIME
 
 # Most accounts have few transfers. A long history's span doubles with each page.
 FIRST_SPAN = 8
+
+_NOTHING_UNSETTLED = END_OF_TIME + 1
 
 _COLUMNS = tables.backlog.c.keys()
 _EARLIEST = bulk.Query("SELECT account, time, span FROM backlog ORDER BY time LIMIT ?")
@@ -28,6 +31,25 @@ _FUNDERS = bulk.EachQuery(
     2,
     account=str,
 )
+_UNMARKED = bulk.EachQuery(
+    """SELECT account, (SELECT CASE WHEN count(*) = ? THEN min(time) ELSE min(CASE WHEN
+        (SELECT b.time FROM backlog b WHERE b.account = payee) <= time AND EXISTS (
+            SELECT 1 FROM listed WHERE key = rtrim(rtrim(payee, chain), ' ')
+            AND (SELECT kind FROM lists WHERE name = list) IN ('DENY', 'WATCH'))
+        THEN time END) END FROM (
+        SELECT time, payee, chain FROM transfers WHERE sender = account AND time >= ? AND time <= ?
+        ORDER BY time LIMIT ?) AS some_rows) FROM wanted""",
+    2,
+    account=str,
+)
+_LATE = bulk.EachQuery(
+    """SELECT account FROM wanted
+    WHERE (SELECT max(time) FROM transfers WHERE sender = account) > since
+    OR (SELECT max(time) FROM transfers WHERE payee = account) > since""",
+    1,
+    account=str,
+    since=int,
+)
 
 
 class Work(NamedTuple):
@@ -41,6 +63,9 @@ def add(connection: sa.Connection, since: Mapping[str, int]) -> None:
     """Takes the times from which accounts' receipts, payments or listings have changed."""
     if not since:
         return
+    # A key is judged over all its chains, so each of its accounts needs its holdings saved.
+    new = set(map(accounts.key_of, since.keys() - taints.traced(connection, since).keys()))
+    since = dict.fromkeys(accounts.with_keys(connection, new), _NOTHING_UNSETTLED) | dict(since)
     rows: bulk.Tuples = [(account, since[account], FIRST_SPAN) for account in sorted(since)]
     bulk.insert_rows(connection, tables.backlog, _COLUMNS, rows, on_conflict=_IF_EARLIER)
     taints.HISTORIES.forget(connection, since)
@@ -81,3 +106,19 @@ def funders(
         receipts = (receipt.partition(" ") for receipt in (text.split(",") if text else ()))
         found[account] = [(int(time), sender) for time, _, sender in receipts]
     return found
+
+
+def first_unmarked_payments(
+    connection: sa.Connection, own: Collection[str], first: int, last: int, limit: int
+) -> dict[str, int]:
+    """When each account first paid a listed address whose work has yet to mark that payment.
+
+    Of an account with `limit` payments between the two times, any may be such.
+    """
+    found = _UNMARKED.rows(connection, [(one,) for one in own], limit, first, last, limit)
+    return {account: time for account, time in found if time is not None}
+
+
+def late_among(connection: sa.Connection, since: Mapping[str, int]) -> list[str]:
+    """The accounts that have a transfer after their time."""
+    return [account for (account,) in _LATE.rows(connection, list(since.items()))]

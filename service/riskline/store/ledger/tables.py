@@ -53,10 +53,10 @@ withdrawn_blocks = _table("withdrawn_blocks", 2, hash=Text, chain=Text)
 summaries = _table("summaries", 2, account=Text, time=BigInteger, content=Text)
 first_seen = _table("first_seen", 2, account=BigInteger, mark=BigInteger, time=BigInteger)
 
-# The part of a transfer that came from denied addresses, and the transfer that most of it came by.
-taints = _table("taints", 1, identity=Text, source=Text, content=Text)
-# The accounts that exposure has reached, with the ledger's version when it last changed for each.
-traced = _table("traced", 1, account=Text, version=BigInteger)
+# The parts of a transfer that came from listed addresses, and what each mostly came by.
+taints = _table("taints", 1, identity=Text, sources=Text, content=Text)
+# The keys that exposure has reached, with the ledger's version when it last changed for each.
+traced = _table("traced", 1, key=Text, version=BigInteger)
 # What a traced account had received at the end of a moment.
 holdings = _table("holdings", 2, account=Text, time=BigInteger, content=Text)
 # Accounts whose payments must be worked out again from a time on, and how many to read at once.
@@ -67,6 +67,11 @@ Index("backlog_by_time", backlog.c.time)
 # the term was added.
 rechecks = _table("recheck_terms", 1, term=Text, before_id=Text, version=BigInteger)
 Index("recheck_terms_by_progress", rechecks.c.before_id)
+
+# The transfers that a rule's window counts for a customer or an address.
+window_hits = _table(
+    "window_hits", 3, owner=Text, time=BigInteger, transaction_id=Text, content=Text
+)
 
 # One row. The first number rises when exposure changes, and the second with assets and prices.
 ledger_state = _table("ledger_state", 0, version=BigInteger, assets_version=BigInteger)

@@ -1,4 +1,4 @@
-"""The tainted part of transfers, and what the accounts that it reached have received."""
+"""The tainted parts of transfers, and what the accounts that they reached have received."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -8,8 +8,11 @@ import sqlalchemy as sa
 
 from riskline.domain.transfers import Transfer
 from riskline.store.backends import bulk
-from riskline.store.ledger import tables
+from riskline.store.ledger import accounts, tables
 from riskline.store.ledger.pages import Histories, Page
+
+# Stands among the categories for money from any deny list.
+DENIED = "*"
 
 HISTORIES = Histories(
     tables.holdings,
@@ -18,29 +21,42 @@ HISTORIES = Histories(
 )
 
 _DROP = bulk.Query("DELETE FROM taints WHERE identity {keys}")
-_TRACED = bulk.Query("SELECT account, version FROM traced WHERE account {keys}")
+_TRACED = bulk.Query("SELECT key, version FROM traced WHERE key {keys}")
+_SOURCE = "(SELECT {member}(sources, way.category) FROM taints WHERE identity = way.identity)"
 # UNION ends the walk even if sources lead in a circle, as they can while work is left.
 _SOURCES = bulk.EachQuery(
-    """, way (identity) AS (
-        SELECT (SELECT identity FROM taints WHERE identity = wanted.last) FROM wanted
-        UNION SELECT (SELECT source FROM taints WHERE identity = way.identity) FROM way
-            WHERE identity <> ''
-    ) SELECT identity, (SELECT source FROM taints WHERE identity = way.identity) FROM way
-    WHERE identity <> ''""",
-    2,
+    f""", way (identity, category) AS (
+        SELECT last COLLATE {{bytewise}}, category FROM wanted
+        UNION SELECT {_SOURCE} COLLATE {{bytewise}}, category FROM way WHERE identity <> ''
+    ) SELECT identity, category, {_SOURCE} FROM way WHERE identity <> ''""",
+    3,
     last=str,
+    category=str,
 )
 
 
-class Taint(NamedTuple):
+class Part(NamedTuple):
     amount: int
-    # The identity of the receipt that most of it came by. Empty for a denied sender.
+    # The identity of the transfer that most of it came by. Empty where a listing starts it.
     source: str
-    # The same, by what its sender had received before this moment alone.
-    own: int = 0
-    own_source: str = ""
-    # Whether it was solved together with the other transfers of its moment.
-    relayed: bool = False
+
+
+class Taint(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    # By category.
+    parts: dict[str, Part] = {}
+    # Where it was solved with the other transfers of its moment: its sender's own parts.
+    own: dict[str, Part] | None = None
+    # Where its payee gave another asset for it, and so it carries that: what its sender passed on.
+    passed: dict[str, Part] | None = None
+    # The categories that its payee is listed in.
+    paid_to: tuple[str, ...] = ()
+
+    @property
+    def own_parts(self) -> dict[str, Part]:
+        return self.parts if self.own is None else self.own
+
+
+CLEAN = Taint()
 
 
 class Flow(NamedTuple):
@@ -50,6 +66,7 @@ class Flow(NamedTuple):
 
 
 _decode_flows = msgspec.json.Decoder(list[Flow]).decode
+_encode = msgspec.json.Encoder(order="deterministic").encode
 
 
 def flows(page: Page) -> list[Flow]:
@@ -57,29 +74,40 @@ def flows(page: Page) -> list[Flow]:
     return sorted(_decode_flows(page.rows), key=lambda flow: flow.transfer.time)
 
 
-def replace(connection: sa.Connection, changed: Mapping[str, Taint | None]) -> None:
+def replace(connection: sa.Connection, changed: Mapping[str, Taint]) -> None:
     """Takes transfers' identities."""
     _DROP.rows(connection, keys=list(changed))
     rows: bulk.Tuples = [
-        (identity, taint.source, msgspec.json.encode(taint).decode())
+        (
+            identity,
+            _encode({name: part.source for name, part in taint.parts.items()}).decode(),
+            _encode(taint).decode(),
+        )
         for identity, taint in changed.items()
-        if taint
+        if taint != CLEAN
     ]
     bulk.insert_rows(connection, tables.taints, tables.taints.c.keys(), rows)
 
 
-def sources(connection: sa.Connection, identities: Collection[str]) -> dict[str, str]:
-    """The source of each of these tainted transfers, and of their sources in turn."""
-    found = _SOURCES.rows(connection, [(identity,) for identity in identities])
-    return {identity: source for identity, source in found if source is not None}
+def sources(
+    connection: sa.Connection, ends: Collection[tuple[str, str]]
+) -> dict[tuple[str, str], str]:
+    """By identity and category: the source of each of these, and of their sources in turn."""
+    found = _SOURCES.rows(connection, list(ends))
+    return {(identity, name): source for identity, name, source in found if source is not None}
 
 
-def traced(connection: sa.Connection, accounts: Collection[str]) -> dict[str, int]:
-    """Those that exposure has reached, each with the ledger's version when that last changed."""
-    return dict(_TRACED.rows(connection, keys=list(accounts)))
+def traced(connection: sa.Connection, own: Collection[str]) -> dict[str, int]:
+    """The accounts whose keys exposure has reached, on any chain.
+
+    Each has the ledger's version when its key's exposure last changed.
+    """
+    keys = {account: accounts.key_of(account) for account in own}
+    versions: dict[str, int] = dict(_TRACED.rows(connection, keys=list(set(keys.values()))))
+    return {account: versions[key] for account, key in keys.items() if key in versions}
 
 
-def trace(connection: sa.Connection, accounts: Collection[str], version: int) -> None:
-    rows: bulk.Tuples = [(account, version) for account in sorted(accounts)]
-    again = "(account) DO UPDATE SET version = excluded.version"
-    bulk.insert_rows(connection, tables.traced, ("account", "version"), rows, on_conflict=again)
+def trace(connection: sa.Connection, own: Collection[str], version: int) -> None:
+    rows: bulk.Tuples = [(key, version) for key in sorted(set(map(accounts.key_of, own)))]
+    again = "(key) DO UPDATE SET version = excluded.version"
+    bulk.insert_rows(connection, tables.traced, ("key", "version"), rows, on_conflict=again)

@@ -8,6 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from riskline.domain import reports
+from riskline.domain.cases import SECOND
 from riskline.domain.reports import Report
 from riskline.domain.transfers import Transfer
 from riskline.store.backends import bulk
@@ -53,6 +54,9 @@ class Row(NamedTuple):
 
     @classmethod
     def of(cls, transfer: Transfer) -> "Row":
+        # Chains keep time in seconds. A source's finer digits would only split a moment.
+        if transfer.time % SECOND:
+            transfer = transfer._replace(time=transfer.time - transfer.time % SECOND)
         sender, payee = accounts.of_parties(transfer)
         identity, content = transfer.identity.hex(), _encode(transfer).decode()
         block = _NO_BLOCK if transfer.block is None else transfer.block

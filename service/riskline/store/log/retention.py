@@ -15,11 +15,14 @@ from riskline.domain.errors import InvalidInputError
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Database
 from riskline.store.cases import labels
+from riskline.store.ledger import hits
 from riskline.store.log import decisions, events, records, tables, terms
 from riskline.store.log.tables import calls, citations, requests
 
 # A repeated request id must find its decisions for this long.
 FEWEST_DAYS = 7
+# Twice the longest window of a rule, for transfers that are screened late.
+_WINDOW_DAYS = 62
 _ROWS_PER_STEP = 2000
 
 
@@ -32,6 +35,7 @@ def prune(
             f"decisions are kept for at least {FEWEST_DAYS} days, so that retries stay safe"
         )
     cutoff = max(ids.now() - days * DAY, 0)
+    database.write(partial(hits.drop_before, time=min(cutoff, ids.now() - _WINDOW_DAYS * DAY)))
     # Requests go first: one that outlived some of its decisions would return the rest as whole.
     position: str | None = ""
     while position is not None:

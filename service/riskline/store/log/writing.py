@@ -60,13 +60,14 @@ def _open_cases(entry: Entry, intake: CaseIntake) -> list[Event]:
     moment, model = made.stamp.moment, made.provenance.model
     # The transaction may be running for a second time.
     made.case_ids.clear()
+    alerted = {row for row, own in made.details.items() if own.grounds and own.grounds.alerts}
     happened, has_case = [], intake.has_case
     for row, (name, code) in enumerate(zip(made.transaction_ids, made.codes, strict=True)):
         if code >= _FLAG:
             happened.append(
                 Event(EventKind.FLAGGED, moment, "", "", model, name, made.stamp.id(row))
             )
-        if row in needing or row in audited or has_case(name):
+        if row in needing or row in audited or row in alerted or has_case(name):
             decision = made.decision(row)
             event = intake.take(decision, moment, needed=row in needing, drawn=row in audited)
             made.case_ids[row] = event.case_id

@@ -20,6 +20,8 @@ _INDEXES = (
     "INDEX transfers_by_payee ON transfers (payee, time)",
     "INDEX transfers_by_block ON transfers (chain, block) WHERE block >= 0",
     "INDEX other_reports_by_block ON other_reports (chain, block)",
+    "INDEX recheck_cases_by_origin ON recheck_cases (origin, route)",
+    "INDEX deferred_findings_by_origin ON deferred_findings (origin, route)",
     "INDEX backlog_by_time ON backlog (time)",
     "INDEX recheck_terms_by_progress ON recheck_terms (before_id)",
 )
@@ -59,11 +61,15 @@ def upgrade() -> None:
     _create("withdrawn_blocks", 2, hash=_TEXT, chain=_TEXT)
     _create("summaries", 2, account=_TEXT, time=_NUMBER, content=_TEXT)
     _create("first_seen", 2, account=_NUMBER, mark=_NUMBER, time=_NUMBER)
-    _create("taints", 1, identity=_TEXT, source=_TEXT, content=_TEXT)
-    _create("traced", 1, account=_TEXT, version=_NUMBER)
+    _create("taints", 1, identity=_TEXT, sources=_TEXT, content=_TEXT)
+    _create("traced", 1, key=_TEXT, version=_NUMBER)
     _create("holdings", 2, account=_TEXT, time=_NUMBER, content=_TEXT)
     _create("backlog", 1, account=_TEXT, time=_NUMBER, span=sa.Integer)
     _create("recheck_terms", 1, term=_TEXT, before_id=_TEXT, version=_NUMBER)
+    _create("recheck_cases", 1, case_id=_TEXT, origin=_TEXT, route=_TEXT)
+    _create("deferred_findings", 1, decision_id=_TEXT, origin=_TEXT, route=_TEXT)
+    _create("payees", 3, customer=_TEXT, address=_TEXT, case_id=_TEXT)
+    _create("window_hits", 3, owner=_TEXT, time=_NUMBER, transaction_id=_TEXT, content=_TEXT)
     _create("ledger_state", 0, version=_NUMBER, assets_version=_NUMBER)
     _create("assets", 2, chain=_TEXT, id=_TEXT, content=_TEXT)
     _create("prices", 2, symbol=_TEXT, day=_TEXT, usd=_TEXT)

@@ -1,0 +1,154 @@
+"""Windows, alerts and withdrawal checks, under the example policy."""
+
+import csv
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from riskline.client import (
+    Cause,
+    Direction,
+    InvalidInputError,
+    ListKind,
+    Outcome,
+    Priority,
+    Route,
+    Transfer,
+    Verdict,
+)
+from riskline.files.transfers import read_transfers
+from riskline.routing.look_alikes import resembled
+from tests.conftest import ROOT
+from tests.support.accounts import fresh_id
+from tests.support.stored import assert_verifies
+from tests.support.transfers import fresh_address, message, ordinary_history
+
+POLICY = (ROOT / "examples/policy.toml").read_text()
+DENY = ListKind.LIST_KIND_DENY
+
+
+@pytest.fixture
+def holder(client):
+    client.apply_policy(POLICY)
+    client.record_transfers(ordinary_history(address := fresh_address()))
+    return address
+
+
+def deposit(sender, usd, hour=0, **fields):
+    return message(sender, "us", 1, hour / 24, value_usd=str(usd), **fields)
+
+
+def rules(made):
+    return [decision.routing.rule for decision in made]
+
+
+def test_the_fifth_deposit_just_under_the_limit_in_a_day_is_reviewed(client, holder):
+    who = {"subject_id": fresh_id()}
+    early = [deposit(holder, 950, hour, **who) for hour in (-30, 1, 2, 3)]
+    others = [deposit(holder, 1000, 4, **who), deposit(holder, 950, 4, subject_id=fresh_id())]
+    others.append(deposit(holder, 950, 4, failed=True, **who))
+    assert rules(client.score_transfers(early + others)) == [""] * 7
+    assert rules(client.score_transfers(early)) == [""] * 4
+    fourth, fifth = client.score_transfers([deposit(holder, 999, hour, **who) for hour in (5, 6)])
+    assert (fourth.route, fifth.routing.rule) == (Route.ROUTE_CLEAR, "structuring")
+    assert client.replay_decision(fifth.id).replayed.routing.rule == "structuring"
+
+    trial = client.test_policy(POLICY.replace("at_least = 5 }", "at_least = 4 }"), decisions=13)
+    assert {rule.name: rule.routed for rule in trial.rules}["structuring"] == 2
+    assert 'rule "gambling" matched none of the 13 decisions' in trial.warnings
+    assert any('category "mixer"' in warning for warning in trial.warnings)
+
+
+def test_deposits_that_race_are_all_counted(client, holder):
+    sent = [[deposit(holder, 950, subject_id=holder[:9])] for _ in range(5)]
+    with ThreadPoolExecutor(5) as pool:
+        assert ["structuring"] in list(map(rules, pool.map(client.score_transfers, sent)))
+
+
+def test_a_new_window_counts_what_was_decided_before_it(client, holder):
+    client.apply_policy("")
+    client.score_transfers([deposit(holder, 400, hour) for hour in range(2)])
+    window = 'window = { hours = 3, by = "address", sum_usd.above = 1000 }'
+    client.apply_policy(f'[[rule]]\nname = "sum"\nroute = "FLAG"\n{window}')
+    assert rules(client.score_transfers([deposit(holder, 400, n) for n in (2, 9)])) == ["sum", ""]
+
+
+def test_an_alert_adds_a_low_priority_case_and_holds_nothing(client, server, holder):
+    casino = fresh_address()
+    client.import_list("gambling", ListKind.LIST_KIND_WATCH, [casino])
+    client.record_transfers([message(casino, holder, 4.5, -1)])
+    [decision] = client.score_transfers([deposit(holder, 10)])
+    assert (decision.route, decision.routing.alerts) == (Route.ROUTE_CLEAR, ["gambling"])
+    case = client.get_case(decision.case_id).case
+    assert (case.priority, case.audit) == (Priority.PRIORITY_LOW, False)
+    assert client.get_decision(decision.id).outcome == Outcome.OUTCOME_RELEASE
+    page = server.get(f"/cases/{case.id}")[1]
+    assert "alert: gambling" in page
+    assert "from gambling" in page
+
+
+def test_no_try_at_a_withdrawal_counts_as_clean_money(client, server, holder):
+    thief, mule = fresh_address(), fresh_address()
+    client.import_list(fresh_id(), DENY, [thief])
+    client.record_transfers([message(thief, mule, 1, -1)])
+    planned = Transfer(recipient=mule, amount=str(50 * 10**18), subject_id="c", value_usd="5")
+    checks = [client.check_withdrawal(planned) for _ in range(3)]
+    way = {"direction": Direction.DIRECTION_WITHDRAWAL, "value_usd": "5"}
+    sent = [message("us", mule, 50, day, **way) for day in range(3)]
+    scored = [client.score_transfers([one])[0] for one in sent]
+    assert {(d.route, d.screening.exposure.share) for d in checks + scored} == {
+        (Route.ROUTE_FLAG, 1)
+    }
+    assert len({decision.case_id for decision in checks}) == 1
+    assert client.replay_decision(checks[0].id).matches
+    assert server.get(f"/cases/{checks[0].case_id}")[0] == 200
+    assert client.get_address(mule).history_length == 1
+    client.record_transfers(sent[:1])
+    assert client.get_address(mule).history_length == 2
+
+    [cleared] = client.score_transfers([message("us", holder, **way)])
+    assert (cleared.route, client.get_address(holder).history_length) == (Route.ROUTE_CLEAR, 215)
+    assert_verifies(server.database)
+
+
+def test_a_check_is_safe_to_retry_and_refuses_what_was_sent(client, holder):
+    planned, request_id = Transfer(recipient=holder, amount="5", asset="USDT"), fresh_id()
+    first, again = (client.check_withdrawal(planned, request_id=request_id) for _ in range(2))
+    assert (first, first.screening.value.usd) == (again, "0.000005")
+    with pytest.raises(InvalidInputError, match="give it to ScoreTransfers"):
+        client.check_withdrawal(message("us", holder))
+
+
+def test_a_recipient_that_only_looks_like_a_paid_one_is_reviewed(client, holder):
+    customer, twin = fresh_id(), holder[:5] + fresh_address()[5:-4] + holder[-4:]
+    client.record_transfers(ordinary_history(twin))
+
+    def check(recipient, who=customer):
+        planned = Transfer(recipient=recipient, amount="1", subject_id=who, value_usd="5")
+        return client.check_withdrawal(planned)
+
+    assert check(holder).route == check(twin, fresh_id()).route == Route.ROUTE_CLEAR
+    for held in check(twin), check(twin):
+        assert (held.causes, held.screening.looks_like) == ([Cause.CAUSE_LOOK_ALIKE], holder)
+    assert check(holder).route == Route.ROUTE_CLEAR
+    client.resolve_case(held.case_id, Verdict.VERDICT_LICIT)
+    assert check(twin).route == Route.ROUTE_CLEAR
+
+
+def test_real_look_alikes_are_caught_and_real_payees_seldom_are(real_data):
+    with (real_data / "poisoning/pairs.csv").open() as file:
+        pairs = list(csv.DictReader(file))
+    caught = sum(bool(resembled(row["look_alike"], [row["intended"]])) for row in pairs)
+    paid = defaultdict(dict)
+    for chunk in read_transfers([real_data / "histories/transfers.parquet"], tell=print, wei=True):
+        for one in chunk:
+            if one.amount and one.moves_funds:
+                paid[one.sender].setdefault(one.payee, one.time)
+    with (real_data / "histories/addresses.csv").open() as file:
+        own = [paid[row["address"]] for row in csv.DictReader(file)]
+    in_order = [sorted(payees, key=payees.get) for payees in own]
+    alarms = [bool(resembled(one, order[:n])) for order in in_order for n, one in enumerate(order)]
+    print(f"{caught} of {len(pairs)} caught; {sum(alarms)} alarms among {len(alarms)} payees")
+    assert caught >= 0.99 * len(pairs)
+    assert sum(alarms) <= 0.001 * len(alarms)
