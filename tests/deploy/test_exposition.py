@@ -115,6 +115,10 @@ def test_a_store_that_hangs_costs_a_scrape_only_the_queues_metrics(postgresql):
             assert "\nriskline_model_info{" in page
             assert "\nriskline_open_cases{" not in page
             assert server.metric("riskline_store_up") == 0
-            waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+            # Scrapes share one reading. The background's own look at the queue waits beside it.
+            waiting = (
+                "SELECT count(*) FROM pg_stat_activity "
+                "WHERE wait_event_type = 'Lock' AND query LIKE '%GROUP BY cases.model%'"
+            )
             assert blocker.execute(waiting).fetchone() == (1,)
         eventually(lambda: server.metric("riskline_open_cases") == 0)

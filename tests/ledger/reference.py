@@ -8,6 +8,12 @@ from typing import NamedTuple
 
 WETH = "0xc02aaa39b223fe8d0a0e5c4f27ead9083c756cc2"
 USDT = "0xdac17f958d2ee523a2206206994597c13d831ec7"
+LEAST = {
+    ("ethereum", "ETH"): 10**16,
+    ("base", "ETH"): 10**16,
+    ("ethereum", WETH): 10**16,
+    ("ethereum", USDT): 10**7,
+}
 CATEGORIES = ("deny", "watch")
 
 
@@ -68,7 +74,9 @@ class Reference:
             kind = self.kinds.get(pool[0], "")
             if kind in ("SERVICE", "OWN") or kind.lower() == category:
                 return int(kind.lower() == category)
-            return self.share(pool, category, total(m for m in moment if m.start == pool))
+            went = total(m for m in moment if m.start == pool)
+            at_hand = self.held[pool] + total(m for m in moment if m.end == pool)
+            return self.share(pool, category, min(went, max(at_hand, LEAST.get(pool[1:], 0))) or 1)
 
         def own_share(pool):
             return before(pool) if before(pool) >= Fraction(1, 100) else 0
@@ -138,7 +146,6 @@ class Reference:
         )
 
     def categories_paid(self, address):
-        known = [("ethereum", "ETH"), ("base", "ETH"), ("ethereum", WETH), ("ethereum", USDT)]
-        payees = {m.end[0] for m in self.moves if m.start[0] == address and m.start[1:] in known}
+        payees = {m.end[0] for m in self.moves if m.start[0] == address and m.start[1:] in LEAST}
         kinds = {self.kinds.get(payee, "").lower() for payee in payees - {address}}
         return set() if self.kinds.get(address) == "OWN" else kinds.intersection(CATEGORIES)

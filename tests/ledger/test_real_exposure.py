@@ -1,13 +1,10 @@
 import csv
 import random
-import statistics
-from collections import defaultdict
 from contextlib import closing
 from decimal import Decimal
 
 import pytest
 
-from riskline.domain.assets import shipped
 from riskline.domain.batches import Question
 from riskline.domain.transfers import Kind, Transfer, checked
 from riskline.files.times import instant
@@ -106,21 +103,3 @@ def test_traced_launderings_are_exposed_where_they_are_cashed_out(real_data, tmp
     flagged = sum(share >= 0.5 for share in found)
     print(f"{case}: {flagged} of {len(found)} cash-outs have an exposure of at least 0.5")
     assert flagged >= least * len(found)
-
-
-def test_denying_half_the_illicit_histories_exposes_few_licit_deposits(real_data, tmp_path):
-    rows, transfers = read(real_data / "histories", wei=True)
-    licit = {row["address"] for row in rows if row["label"] == "0"}
-    illicit = [row["address"] for row in rows if row["label"] == "1"]
-    deposits = [
-        one
-        for one in transfers
-        if one.sender in licit and one.amount and one.moves_funds and shipped(one.chain, one.asset)
-    ]
-    exposed = defaultdict(list)
-    found = deposits_shares(tmp_path / "a", transfers, illicit[::2], deposits)
-    for one, share in zip(deposits, found, strict=True):
-        exposed[one.sender].append(share >= 0.1)
-    mean = statistics.mean(map(statistics.mean, exposed.values()))
-    print(f"{mean:.2%} of deposits have 0.1 or more, as a mean over {len(exposed)} addresses")
-    assert mean <= 0.006

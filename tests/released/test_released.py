@@ -16,10 +16,13 @@ from riskline.store.backends.database import Database
 from riskline.store.log import earlier, retention
 from tests.released.calls import empty_request, reply_to
 from tests.released.conftest import only
-from tests.released.ledger import UNPREFIXED
+from tests.released.ledger import TRON_MULE, UNPREFIXED
 from tests.support.server import Server, eventually, riskline
 from tests.support.stored import drop_guards, run_sql, verify
 from tests.support.transfers import message
+
+# The release missed its listed funder, so the upgrade opens a case.
+MISSED = [TRON_MULE]
 
 
 def repeat(server, method, request):
@@ -45,6 +48,11 @@ def test_every_call_can_be_retried_and_every_decision_replayed(released):
                     repeat(server, method, request)
                 continue
             again = repeat(server, method, request)
+            if (
+                method == "GetDecision"
+                and reply["decision"].get("screening", {}).get("address") in MISSED
+            ):
+                reply |= {"outcome": "OUTCOME_PENDING"}
             # A repeated change returns its case as it stands now, which GetCase checks.
             if method.startswith(("Score", "Get")):
                 assert as_then(again, reply) == reply

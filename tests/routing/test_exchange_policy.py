@@ -77,7 +77,7 @@ def test_a_new_window_counts_what_was_decided_before_it(client, holder):
 def test_an_alert_adds_a_low_priority_case_and_holds_nothing(client, server, holder):
     casino = fresh_address()
     client.import_list("gambling", ListKind.LIST_KIND_WATCH, [casino])
-    client.record_transfers([message(casino, holder, 4.5, -1)])
+    client.record_transfers([message(casino, holder, 9, -1)])
     [decision] = client.score_transfers([deposit(holder, 10)])
     assert (decision.route, decision.routing.alerts) == (Route.ROUTE_CLEAR, ["gambling"])
     case = client.get_case(decision.case_id).case

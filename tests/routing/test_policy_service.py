@@ -115,7 +115,7 @@ def test_listing_an_address_reopens_what_its_money_reached_once(client, server):
 
     untouched, case_id = deny_and_settle()
     assert not untouched
-    assert "would now be REVIEW: its exposure is 1.9%" in client.get_case(case_id).history[0].note
+    assert "would now be REVIEW: its exposure is 17.9%" in client.get_case(case_id).history[0].note
     client.resolve_case(case_id, Verdict.VERDICT_LICIT)
     client.change_list(name, remove=[thief])
     assert deny_and_settle() == ["", case_id]

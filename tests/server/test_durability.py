@@ -116,7 +116,9 @@ def test_a_retry_is_answered_before_the_sweep_even_while_its_original_runs(sqlit
         assert server.metric("riskline_decisions_total") == 3
 
 
-def test_a_deposit_and_its_transfer_are_stored_together_or_not_at_all(sqlite_url, sqlite_store):
+def test_a_deposit_whose_decision_was_not_stored_is_decided_by_its_retry_and_counted_once(
+    sqlite_url, sqlite_store
+):
     sent = [message("new", "us")]
     with Server(sqlite_url) as server:
         sqlite_store.execute(
@@ -124,7 +126,7 @@ def test_a_deposit_and_its_transfer_are_stored_together_or_not_at_all(sqlite_url
         )
         with pytest.raises(UnavailableError):
             server.client.score_transfers(sent, request_id="once")
-        assert server.client.get_address("new").history_length == 0
+        assert list(server.client.list_decisions()) == []
         sqlite_store.execute("DROP TRIGGER fault")
         first = server.client.score_transfers(sent, request_id="once")
         server.kill()

@@ -53,6 +53,8 @@ class ChainChoice:
                 if chain not in ("", named):
                     raise self._contradiction(f"it is on {named}", chain)
                 chain = named
+        if not chain and layout.columns.keys() & {"chain", "chain_id"} and row.sender[:2] == "0x":
+            raise InvalidInputError("its chain is blank; fill it in, or give --chain")
         if coin and not chain:
             if (symbol := assets.symbol(coin)) not in _BY_COIN:
                 raise InvalidInputError(

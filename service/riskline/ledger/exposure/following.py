@@ -94,7 +94,7 @@ class _Round:
         held, count, time = holdings.restored(page.saved), 0, page.start
         listed_in = tuple(name for name in role.categories if name != DENIED)
         for moment in moments.of_page(page):
-            self._pay(moment.payments, held, role)
+            self._pay(moment, held, role)
             for leg in moment.receipts:
                 if leg.taint.paid_to != listed_in and leg.sender != leg.payee:
                     self._legs[leg.identity] = leg, replace(self._now(leg), paid_to=listed_in)
@@ -107,14 +107,13 @@ class _Round:
             self._holdings.append((page.account, time, held.saved()))
         self._read += count
 
-    def _pay(self, payments: list[Leg], held: Holdings, role: Role) -> None:
+    def _pay(self, moment: Moment, held: Holdings, role: Role) -> None:
         """Gives each payment its sender's own share, from before this moment."""
         by_asset: dict[str, list[Leg]] = defaultdict(list)
-        for leg in payments:
+        for leg in moment.payments:
             by_asset[leg.sent].append(leg)
         for asset, legs in by_asset.items():
-            sent = sum(leg.transfer.amount for leg in legs)
-            shares = held.shares(asset, sent) if role.passes is Passes.ALL else {}
+            shares = held.passed_on(moment, asset) if role.passes is Passes.ALL else {}
             shares |= dict.fromkeys(role.categories, _WHOLLY)
             for leg in legs:
                 now, own = self._now(leg), _parts(leg.transfer.amount, shares)

@@ -6,8 +6,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from riskline.domain import assets
+from riskline.domain.assets import Asset
 from riskline.ledger.exposure.moments import Leg, Moment
 
+# Anyone can send dust, so a wallet is taken to hold at least this many dollars, or whole coins.
+LEAST_DOLLARS = Fraction(10)
+LEAST_COINS = Fraction(1, 100)
 # Whole tokens cannot be added to smallest units, so an unknown token may have two pools.
 _OF_WHOLE_TOKENS = " whole"
 
@@ -41,11 +46,11 @@ class Holdings(msgspec.Struct, array_like=True):
     def saved(self) -> str:
         return msgspec.json.encode(self).decode()
 
-    def shares(self, asset: str, least_held: int) -> dict[str, Share]:
+    def shares(self, asset: str, least: int) -> dict[str, Share]:
         """By category, the larger of two: of all that it received, and of what it holds.
 
         Old turnover hides stolen money from the first, and missing rows hide it from the second.
-        It is taken to hold `least_held`, so that dust in an empty wallet taints nothing large.
+        It is taken to hold at least `least`, so that dust in an empty wallet taints nothing large.
         """
         found: dict[str, Share] = {}
         for name in (asset, asset + _OF_WHOLE_TOKENS):
@@ -55,9 +60,19 @@ class Holdings(msgspec.Struct, array_like=True):
                 found[category] = max(
                     found.get(category, Share()),
                     Share(Fraction(own.received, pool.received), own.heaviest[1]),
-                    Share(Fraction(own.held, max(pool.held, least_held, 1)), own.heaviest_held[1]),
+                    Share(Fraction(own.held, max(pool.held, least, 1)), own.heaviest_held[1]),
                 )
         return found
+
+    def passed_on(self, moment: Moment, asset: str) -> dict[str, Share]:
+        """Its own shares in the moment's payments of an asset, from what it had before."""
+        pool = self.pools.get(asset) or self.pools.get(asset + _OF_WHOLE_TOKENS)
+        if pool is None:
+            return {}
+        sent = sum(leg.transfer.amount for leg in moment.payments if leg.sent == asset)
+        came = sum(leg.transfer.amount for leg in moment.receipts if leg.received == asset)
+        least = least_held(assets.shipped(moment.payments[0].transfer.chain, asset))
+        return self.shares(asset, min(sent, max(pool.held + came, least)))
 
     def add(self, moment: Moment) -> None:
         self.receive(moment.receipts)
@@ -97,6 +112,13 @@ _decode = msgspec.json.Decoder(Holdings).decode
 
 def restored(saved: str | None) -> Holdings:
     return _decode(saved) if saved else Holdings()
+
+
+def least_held(asset: Asset | None) -> int:
+    """In its smallest unit."""
+    if asset is None:
+        return 0
+    return int((LEAST_COINS if asset.peg is None else LEAST_DOLLARS) * 10**asset.decimals)
 
 
 def asset_of(pool_name: str) -> tuple[str, bool]:

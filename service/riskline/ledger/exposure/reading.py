@@ -152,12 +152,11 @@ def _note(row: _Row, account: str, before: Holdings, moment: Moment | None, valu
     transfer, payments = viewpoint.transfer, moment.payments if moment else []
     asset = transfer.asset if transfer else assets.coin(viewpoint.chain).id
     own = [leg for leg in payments if leg.identity == viewpoint.identity]
-    if row.is_deposit and own:
-        sent = sum(leg.transfer.amount for leg in payments if leg.sent == own[0].sent)
-        row.raise_to(before.shares(own[0].sent, sent))
+    if row.is_deposit and moment and own:
+        row.raise_to(before.passed_on(moment, own[0].sent))
         row.raise_to(_carried(own[0]))
     else:
-        least = worth.least_held(valuer.asset(viewpoint.chain, asset))
+        least = holdings.least_held(valuer.asset(viewpoint.chain, asset))
         row.raise_to(before.shares(asset, least))
         row.raise_to(after.shares(asset, least))
 

@@ -11,13 +11,10 @@ from riskline.domain.assets import USUAL_DECIMALS, Asset
 from riskline.domain.decisions import Paid
 from riskline.domain.transfers import whole_units
 from riskline.ledger.exposure import holdings
-from riskline.ledger.exposure.holdings import Holdings, Tainted
+from riskline.ledger.exposure.holdings import LEAST_COINS, LEAST_DOLLARS, Holdings, Tainted
 from riskline.ledger.valuing import Valuer
 from riskline.store.ledger.taints import DENIED
 
-# Anyone can send dust, so a wallet is taken to hold at least this many dollars, or whole coins.
-_LEAST_DOLLARS = Fraction(10)
-_LEAST_COINS = Fraction(1, 100)
 _IN_DOLLARS = ""
 
 
@@ -25,13 +22,6 @@ class _Priced(NamedTuple):
     asset: Asset
     decimals: int
     price: Decimal | None
-
-
-def least_held(asset: Asset | None) -> int:
-    """In its smallest unit."""
-    if asset is None:
-        return 0
-    return int((_LEAST_COINS if asset.peg is None else _LEAST_DOLLARS) * 10**asset.decimals)
 
 
 def address_share(by_chain: Mapping[str, Holdings], valuer: Valuer, time: int) -> float:
@@ -51,7 +41,7 @@ def address_share(by_chain: Mapping[str, Holdings], valuer: Valuer, time: int) -
 
     def shares() -> Iterator[Fraction]:
         for group, (received, held, tainted_received, tainted_held) in sums.items():
-            least = _LEAST_DOLLARS if group == _IN_DOLLARS else _LEAST_COINS
+            least = LEAST_DOLLARS if group == _IN_DOLLARS else LEAST_COINS
             yield tainted_received / max(received, least)
             yield tainted_held / max(held, least)
 

@@ -94,7 +94,7 @@ _PARTS = {
     # A stand-in hash covers this one, so its headers must not change.
     "asset": f"tokenaddress tokencontract assetcontractaddress {_SYMBOLS}",
     "contract": "tokencontractaddress contractaddress assetaddress assetcontract contract",
-    "symbol": f"{_SYMBOLS} assetsymbol currencycode ticker",
+    "symbol": f"{_SYMBOLS} assetsymbol currencycode ticker ccy curr cur crypto",
     "token_name": "tokenname",
     "decimals": "decimals tokendecimals tokendecimal",
     "kind": "kind",
