@@ -7,11 +7,12 @@ from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validat
 from riskline.bundle.schema import Frozen, Schema
 from riskline.domain.decisions import Thresholds
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # For bundles of format 1, and those trained without histories: a model that has seen only
 # whole histories flags many licit addresses on their first five transfers.
 USUAL_SHORTEST_HISTORY = 6
 
+Share = Annotated[float, Field(gt=0, lt=1)]
 ModelName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,62}$")]
 
 
@@ -32,6 +33,13 @@ class GraphSettings(Frozen):
     online_thresholds: Thresholds
 
 
+class Calibration(Frozen):
+    """Thresholds that would have held a share of an operator's own deposits on one chain."""
+
+    thresholds: Thresholds
+    hold_share: Share
+
+
 class Manifest(Frozen):
     name: ModelName
     inputs: Schema
@@ -45,6 +53,13 @@ class Manifest(Frozen):
     training: dict[str, JsonValue]
     # None for a table model. For a graph model, `thresholds` are those of whole-graph mode.
     graph: GraphSettings | None = None
+    # The chains that it learnt from. Elsewhere, and for unknown tokens, its score is advisory.
+    # None, for a model that was not trained on deposits, is everywhere.
+    chains: tuple[str, ...] | None = None
+    # The share of deposits that `thresholds` were set to hold, by REVIEW or FLAG.
+    hold_share: Share | None = None
+    # By chain. It decides on these chains too.
+    calibrations: dict[str, Calibration] = {}
 
 
 class OnlineReference(Frozen):

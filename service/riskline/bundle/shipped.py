@@ -10,6 +10,7 @@ _MODELS = (
 
 RECIPES = _MODELS / "recipes"
 BUNDLE = _MODELS / "ethereum"
+DEPOSITS = _MODELS / "deposits"
 EXAMPLE = _MODELS / "example-accounts.csv"
 EXAMPLE_TRANSFERS = _MODELS / "example-transfers.csv"
 EXAMPLE_DENY = _MODELS / "example-deny.txt"

@@ -172,6 +172,8 @@ class Screening(NamedTuple):
     looks_like: str = ""
     # By the name of each window that it falls in.
     tallies: dict[str, Tally] | None = None
+    # The model did not learn from its chain or asset, so its score held nothing.
+    advisory: bool = False
 
     @property
     def is_stale(self) -> bool:
