@@ -269,3 +269,54 @@ def test_real_tron_transfers_are_denied_and_valued_in_dollars(run, real_data, sp
     assert sum(Decimal(row["value_usd"]) for row in usdt) == Decimal("66554716.729485")
     assert {(row["chain"], row["causes"]) for row in usdt} == {("tron", "DENIED")}
     assert {row["value_usd"] for row in found if row["asset"] != "USDT"} == {""}
+
+
+def test_a_swap_and_a_watched_source_show_in_the_columns(run):
+    thief, casino, mule, pool, wallet = (new_address() for _ in range(5))
+    table = f"""hash,time,from,to,amount,asset
+0x1,2024-03-01,{thief},{mule},3,
+0x2,2024-03-01,{casino},{mule},1,
+0x3,2024-03-02,{mule},{pool},4,
+0x3,2024-03-02,{pool},{mule},12000,USDT-ERC20
+0x4,2024-03-03,{mule},{wallet},1000,USDT"""
+    command = "screen t.csv --deny stolen.txt --watch gambling.txt"
+    last = rows(run(command, t_csv=table, stolen_txt=thief, gambling_txt=casino))[-1]
+    assert [last[name] for name in ("route", "exposure_usd", "address_exposure", "categories")] == [
+        "FLAG",
+        "750.00",
+        "0.75",
+        "stolen=0.75 gambling=0.25",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ("{a},{b},1,,", "chain is blank"),
+        ("{a}.,{b},1,base,", "whole, and alone"),
+        ("{a},{b},1,base,USDT-TRC20", "is not on base"),
+        ("TR7NHqjeKQxGTCi8q8ZY4pL8otSzgjLj6,{b},1,tron,", "34 characters"),
+    ],
+)
+def test_a_row_that_could_slip_past_exposure_is_refused(run, cells, cause):
+    row = cells.format(a=new_address(), b=new_address())
+    with pytest.raises(InvalidInputError, match=cause):
+        run("screen t.csv", t_csv=f"time,from,to,amount,chain,ccy\n2024-03-01,{row}")
+
+
+def test_other_spellings_of_a_coin_a_hash_and_a_second_are_the_same(run):
+    thief, clean, mule, digits = new_address(), new_address(), new_address(), "ab" * 32
+    table = f"""hash,time,from,to,amount,asset
+{digits},2024-03-01,{clean},{mule},1,ETH
+0x{digits},2024-03-01,{clean},{mule},1,ETH
+0x2,2024-03-02T10:00:00.900Z,{thief},{mule},3,0x{"e" * 40}
+0x3,2024-03-02T10:00:00Z,{mule},{new_address()},4,native"""
+    found = rows(run("screen t.csv --deny d.txt", t_csv=table, d_txt=thief))
+    assert (len(found), found[-1]["exposure"]) == (3, "0.75")
+
+
+def test_a_withdrawal_is_checked_by_command(served):
+    served(f"lists add checked {(denied := new_address())} --kind deny")
+    shown = served(f"check --to {denied} --amount 2500.5 --asset USDT --customer c-17").stdout
+    assert "2,500.5 USDT ($2,500.50)" in shown
+    assert "denied" in shown
