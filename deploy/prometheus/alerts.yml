@@ -106,6 +106,15 @@ groups:
           summary: "Deny list {{ $labels.list }} was last imported {{ $value | humanizeDuration }} ago."
           runbook: docs/monitoring.md#risklineliststale
 
+      # A failed download is tried again after 10 minutes, so one failure stays quiet.
+      - alert: RisklineListDownloadFailing
+        expr: max by (job, list) (riskline_list_download_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "List {{ $labels.list }} keeps its old entries, as its download fails."
+          runbook: docs/monitoring.md#risklinelistdownloadfailing
+
       # Every replica reports the same queue, hence max and never sum. Age alone would not do:
       # --case-due-hours sets the limit, and audit cases may wait longer.
       - alert: RisklineBacklogOld

@@ -18,13 +18,12 @@ ALLOWED = {
     ("scorer", "reviewer", "auditor"): """GetDecision ListDecisions GetModel WatchEvents GetAddress
         ListAssets ServerReflectionInfo""",
     ("reviewer", "auditor"): """ReplayDecision ListCases GetCase ExportCase ExportSubject
-        GetOverview ListLabels CompareOnLabels GetPolicy ListEntries""",
+        GetOverview ListLabels CompareOnLabels GetPolicy GetLists ListEntries""",
     ("reviewer",): """OpenCase ClaimCase RenewLease ReleaseLease CommentOnCase EscalateCase
         ResolveCase ApproveCase ReopenCase UpholdVerdict ImportLabels""",
     ("auditor",): "ListModelVersions ExportModel",
     (): """RegisterModel ShadowModel PromoteModel RollBackModel ApplyPolicy TestPolicy ImportList
-        AddAsset ImportPrices
-        ChangeList""",
+        SetListUrls ChangeList AddAsset ImportPrices""",
 }
 
 

@@ -9,6 +9,7 @@ from alembic.migration import MigrationContext
 from hypothesis import given
 from hypothesis import strategies as st
 
+import riskline.store.ledger.list_tables
 import riskline.store.ledger.tables
 import riskline.store.webhooks
 from riskline.domain import ids

@@ -13,6 +13,7 @@ from riskline.domain.decisions import Provenance, Thresholds, Versions
 from riskline.store import bundles
 from riskline.store.backends.database import Database
 from riskline.store.cases import agreement
+from riskline.store.ledger import list_proof
 from riskline.store.log import proof, repeats, writing
 from tests.support.accounts import BUNDLE, NAMES, fresh_id
 
@@ -72,6 +73,8 @@ def verify(database, *checkpoints):
     with database.read() as connection:
         end = proof.check_seal(connection, checkpoints, lambda _: None)
         agreement.check_cases(connection)
+        list_proof.check_lists(connection)
+        list_proof.check_policies(connection)
     return end
 
 

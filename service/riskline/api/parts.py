@@ -10,6 +10,7 @@ from riskline.access.keyring import Keyring
 from riskline.api.settings import Settings
 from riskline.bundle import folder
 from riskline.domain.cases import SECOND
+from riskline.domain.roles import Author, Caller
 from riskline.engines.threads import usable_cpus
 from riskline.ledger.ledger import Ledger
 from riskline.models.opener import Opener
@@ -21,7 +22,7 @@ from riskline.review.waiting import Waiting
 from riskline.routing.policy import parse
 from riskline.scoring.scorer import Scorer
 from riskline.store.backends.database import Database
-from riskline.store.ledger import backlog, policies
+from riskline.store.ledger import backlog, list_sources, policies
 from riskline.store.log import earlier
 from riskline.telemetry.metrics import Metrics
 
@@ -65,6 +66,9 @@ class Parts(NamedTuple):
             waiting=Waiting(ledger, settings.review),
         )
 
+    def author(self, caller: Caller, request_id: str) -> Author:
+        return Author(caller.name, request_id, self.desk.settings.four_eyes)
+
     def overview(self) -> dict[str, overview.Overview]:
         return overview.by_model(self.database, list(self.registry.slots))
 
@@ -72,6 +76,7 @@ class Parts(NamedTuple):
         """The lists and the policy, as the store has them."""
         with self.database.read() as connection:
             lists, pending = policies.every_list(connection), backlog.pending(connection)
+            downloads = list_sources.every(connection)
             version = policies.versions(connection).policy
             rules = len(parse(policies.text_of(connection, version)).rules)
         labels = ["list", "kind"]
@@ -79,12 +84,19 @@ class Parts(NamedTuple):
         ages = GaugeMetricFamily(
             "riskline_list_age_seconds", "Since its last import.", labels=labels
         )
+        failing = GaugeMetricFamily(
+            "riskline_list_download_failing", "1 if its last download was not taken.", labels=labels
+        )
         for name, own in lists.items():
+            if name in downloads:
+                failing.add_metric([name, own.kind.lower()], bool(downloads[name].failure))
             sizes.add_metric([name, own.kind.lower()], own.size)
             if own.imported:
                 ages.add_metric([name, own.kind.lower()], time.time() - own.update_time / SECOND)
         return [
-            *(sizes, ages),
+            sizes,
+            ages,
+            failing,
             GaugeMetricFamily("riskline_policy_version", "0 until one is applied.", version),
             GaugeMetricFamily("riskline_policy_rules", "Rules in force.", rules),
             GaugeMetricFamily(

@@ -13,17 +13,15 @@ from riskline.domain.batches import NO_DETAILS, Decisions, Details, code_of, rou
 from riskline.domain.cases import Case, Event, LateLabel, Verdict
 from riskline.domain.decisions import Decision, Exposure, Inputs, Provenance, Versions
 from riskline.domain.messages import fill_transfer
-from riskline.domain.policy import AddressList, Listing, ListKind
+from riskline.domain.policy import Listing, ListKind
 from riskline.domain.transfers import Direction
 from riskline.domain.values import Value, plain
 from riskline.models.model import Model
-from riskline.routing.changes import ListChange
 from riskline.store.log import cursors
 from riskline.v1 import case_pb2, decision_pb2, ledger_pb2, models_pb2, policy_pb2, transfer_pb2
 
-_LIST_KINDS = {kind: policy_pb2.ListKind.Value(f"LIST_KIND_{kind}") for kind in ListKind}
+LIST_KINDS = {kind: policy_pb2.ListKind.Value(f"LIST_KIND_{kind}") for kind in ListKind}
 _DIRECTIONS = {way: transfer_pb2.Direction.Value(f"DIRECTION_{way}") for way in Direction}
-_ZERO_ADDRESS = "the zero address matches nothing, since a mint is nobody's payment"
 # A decision: field 1, its id of 36 characters, and then the rest.
 _ROW = b"\x0a\x24%b%05x%b%b%b%b%b"
 # Fields 3 to 6, each a tag and a double.
@@ -138,27 +136,12 @@ def asset(record: Asset, latest_price_date: date | None = None) -> ledger_pb2.As
 
 
 def listing(record: Listing) -> policy_pb2.Listing:
-    return policy_pb2.Listing(list=record.list, kind=_LIST_KINDS[record.kind], reason=record.reason)
-
-
-def address_list(record: AddressList) -> policy_pb2.AddressList:
-    return policy_pb2.AddressList(
+    return policy_pb2.Listing(
+        list=record.list,
+        kind=LIST_KINDS[record.kind],
+        reason=record.reason,
+        category=record.category,
         name=record.name,
-        kind=_LIST_KINDS[record.kind],
-        version=record.version,
-        size=record.size,
-        update_time=timestamp(record.update_time),
-        imported=record.imported,
-    )
-
-
-def list_change(record: ListChange) -> policy_pb2.ListChange:
-    return policy_pb2.ListChange(
-        list=address_list(record.list),
-        added=record.added,
-        removed=record.removed,
-        conflicts=record.conflicts,
-        warnings=[_ZERO_ADDRESS] * record.has_nobody,
     )
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -10,14 +10,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from riskline.bundle.schema import Schema, unusable
-from riskline.domain import addresses, limits
+from riskline.domain import limits
 from riskline.domain.arrays import Float32s
 from riskline.domain.batches import NO_DETAILS, Call, Details
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.messages import read_time
-from riskline.domain.policy import REASON_BYTES, Entry
 from riskline.models.slot import Slot
-from riskline.v1 import decision_pb2, policy_pb2, scoring_pb2
+from riskline.v1 import decision_pb2, scoring_pb2
 
 ScoreMessage = scoring_pb2.ScoreRequest | scoring_pb2.ScoreStreamRequest
 
@@ -64,29 +63,6 @@ def read_graph_call(message: scoring_pb2.ScoreGraphRequest, slot: Slot) -> Call:
         call.details[row] = replace(call.details.get(row, NO_DETAILS), parent_ids=tuple(own))
     call.edges = np.array(ends, np.intp).reshape(-1, 2)
     return call
-
-
-def read_import(message: policy_pb2.ImportListRequest) -> dict[str, Entry]:
-    if not message.entries and not message.allow_empty:
-        raise InvalidInputError(
-            "the import has no addresses, and would empty the list; to mean that, ask with "
-            "--allow-empty (allow_empty in a call)"
-        )
-    return read_entries("entries", message.entries)
-
-
-def read_entries(field: str, entries: Iterable[policy_pb2.ListEntry]) -> dict[str, Entry]:
-    """By key."""
-    found: dict[str, Entry] = {}
-    for index, entry in enumerate(entries):
-        try:
-            address, reason = addresses.parse_listed(entry.address), entry.reason
-            if reason or address.key not in found:
-                reason = reason and limits.check_text("reason", reason, REASON_BYTES)
-                found[address.key] = Entry(address.written, reason)
-        except InvalidInputError as error:
-            raise InvalidInputError(f"{field}[{index}]: {error}") from None
-    return found
 
 
 def _read(message: ScoreMessage | scoring_pb2.ScoreGraphRequest, field: str, slot: Slot) -> Call:

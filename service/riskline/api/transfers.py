@@ -69,7 +69,7 @@ class TransferServicer(Servicer):
     @unary(Role.ADMIN)
     async def AddAsset(self, request: pb.AddAssetRequest, caller: Caller) -> pb.AddAssetResponse:
         given = transfer_requests.read_asset(request.asset)
-        author = Author(caller.name, request.request_id)
+        author = self._parts.author(caller, request.request_id)
         added = await self._database.changing(changes.add_asset, self._database, given, author)
         return pb.AddAssetResponse(asset=replies.asset(added))
 
@@ -78,7 +78,7 @@ class TransferServicer(Servicer):
         self, request: pb.ImportPricesRequest, caller: Caller
     ) -> pb.ImportPricesResponse:
         prices = await asyncio.to_thread(transfer_requests.read_prices, request.prices)
-        author = Author(caller.name, request.request_id)
+        author = self._parts.author(caller, request.request_id)
         await self._database.changing(
             changes.import_prices, self._database, request.symbol, prices, author
         )

@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Self
 
-from riskline.api import replies, requests, transfer_requests
+from riskline.api import list_messages, replies, requests, transfer_requests
 from riskline.bundle import folder
 from riskline.client._policy import Entries, entry_messages
 from riskline.domain.batches import Decisions
@@ -79,8 +79,14 @@ class InProcess:
         request = policy_pb2.ImportListRequest(
             kind=kind, entries=entry_messages(entries), allow_empty=allow_empty
         )
-        read = requests.read_choice(request, "kind", ListKind), requests.read_import(request)
-        return replies.list_change(changes.import_list(self._database, name, *read, _AUTHOR))
+        change = changes.import_list(
+            self._database,
+            name,
+            requests.read_choice(request, "kind", ListKind),
+            list_messages.read_import(request),
+            _AUTHOR,
+        )
+        return list_messages.list_change(change)
 
     def apply_policy(self, toml: str) -> policy_pb2.ApplyPolicyResponse:
         version, rules = changes.apply_policy(

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import typer
 
 from riskline.domain import chains
-from riskline.domain.errors import InvalidInputError
+from riskline.domain.errors import InvalidInputError, quoted
 from riskline.engines.base import Device, Runtime
 from riskline.files.decimal_mark import DecimalMark
 
@@ -20,6 +21,22 @@ class Unit(StrEnum):
     WEI = "wei"
 
 
+def _read_time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text.removesuffix(" UTC"))
+    except ValueError:
+        raise InvalidInputError(
+            f"--at {quoted(text)} is not a time; write it as 2024-03-01T14:30:00, which is UTC, "
+            "or add a zone such as +02:00"
+        ) from None
+
+
+AtOption = Annotated[
+    datetime | None,
+    typer.Option(
+        "--at", metavar="TIME", parser=_read_time, help="As it was then. Without a zone, UTC."
+    ),
+]
 UnitOption = Annotated[
     Unit,
     typer.Option(case_sensitive=False, help="Of a plain table's amounts. Exports fix their own."),

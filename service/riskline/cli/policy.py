@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from riskline.cli.options import JsonOption
+from riskline.cli.lists import note_proposals
+from riskline.cli.options import AtOption, JsonOption
 from riskline.cli.remote import PATIENCE, Remote, with_remote
 from riskline.cli.terminal import counted, note, print_table
 from riskline.domain.errors import InvalidInputError
@@ -59,15 +60,29 @@ def try_out(
             for r, (was, now) in routes.items()
         ),
     )
+    for warning in tried.warnings:
+        note(f"Warning: {warning.rstrip('.')}.")
 
 
 @app.command()
 @with_remote
-def show(remote: Remote) -> None:
-    """Write the policy in force, as it was applied."""
+def show(
+    remote: Remote,
+    version: Annotated[
+        int | None, typer.Option(min=1, max=2**62, metavar="N", help="An earlier version.")
+    ] = None,
+    at: AtOption = None,
+) -> None:
+    """Write the policy in force, or an earlier one, as it was applied."""
+    from riskline.cli.printing import clock
+
     with remote.connect() as client:
-        state = client.get_policy()
-    note(f"Policy version {state.version}." if state.version else "No policy has been applied.")
+        state = client.get_policy(version=version or 0, at=at)
+    if state.version:
+        note(f"Policy version {state.version}, applied {clock(state.apply_time)} UTC.")
+    else:
+        note("No policy had been applied by then." if at else "No policy has been applied.")
+    note_proposals(state.proposals)
     print(state.policy, end="")
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from riskline.cli import terminal
-from riskline.cli.lists import KindName, warn_about
+from riskline.cli.lists import KindName, read_files, warn_about
 from riskline.cli.policy import policy_text
 from riskline.cli.recording import ahead
 from riskline.cli.results import Result, ResultWriter, cell
@@ -24,7 +24,6 @@ from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.messages import transfer_message
 from riskline.domain.transfers import Direction
 from riskline.domain.values import plain
-from riskline.files.addresses import read_addresses
 from riskline.files.prices import read_prices
 from riskline.files.transfers import TransferFiles
 from riskline.v1 import transfer_pb2 as pb
@@ -48,10 +47,7 @@ def set_up(gate: Gate, lists: Mapping[KindName, list[Path] | None], policy: Path
     names: set[str] = set()
     for kind, paths in lists.items():
         for path in paths or ():
-            # A doubtful address is safe to deny, and not to trust.
-            if not (
-                entries := read_addresses(path, terminal.note if kind is KindName.DENY else None)
-            ):
+            if not (entries := read_files([path], kind)):
                 raise InvalidInputError(
                     f"{path} has no addresses, so it would match nothing; fetch it again, "
                     f"or leave out --{kind.value}"

@@ -70,7 +70,10 @@ def serve(
         float, _setting("audit-share", "Of automatic decisions, to get a case too.", min=0, max=1)
     ] = 0.0,
     four_eyes: Annotated[
-        bool, _setting("four-eyes", "A second person must approve each verdict.")
+        bool,
+        _setting(
+            "four-eyes", "A second person must approve verdicts, and changes that clear more."
+        ),
     ] = False,
     case_due_hours: Annotated[
         float, _setting("case-due-hours", "A case is due this long after it opens.", min=0, max=1e5)

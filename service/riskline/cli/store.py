@@ -52,10 +52,11 @@ def verify(
         typer.Option(metavar="FILE", help="Check the checkpoints in it, and then add today's."),
     ] = None,
 ) -> None:
-    """Check the log against its hash chain, and each case against its events."""
+    """Check the log against its hash chain, and cases, lists and policies against their events."""
     from riskline.store import bundles
     from riskline.store.backends.database import Database
     from riskline.store.cases import agreement
+    from riskline.store.ledger import list_proof
     from riskline.store.log import checkpoints, proof
 
     kept = checkpoints.read(checkpoint) if checkpoint and checkpoint.exists() else []
@@ -66,6 +67,9 @@ def verify(
                 end = proof.check_seal(connection, kept, partial(advance, "Checking the chain"))
                 advance("Checking the cases", 0)
                 cases, unsealed = agreement.check_cases(connection), proof.unsealed_rows(connection)
+                advance("Checking the lists", 0)
+                lists = list_proof.check_lists(connection)
+                policies = list_proof.check_policies(connection)
             for version in bundles.damaged(store):
                 raise TamperedError(f"the stored model {version} does not match its hashes")
         except TamperedError as error:
@@ -73,6 +77,11 @@ def verify(
     print(
         f"Verified {end.position:,} links and {cases:,} cases. The chain ends at {end.hash.hex()}."
     )
+    if lists or policies:
+        print(
+            f"{terminal.counted(lists, 'list')} and {terminal.counted(policies, 'policy version')} "
+            "match the log."
+        )
     if unsealed:
         print(f"{unsealed:,} rows from before the upgrade are not sealed yet; a server seals them.")
     if kept:

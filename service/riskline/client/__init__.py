@@ -37,7 +37,7 @@ from riskline.v1.case_pb2 import (
 from riskline.v1.decision_pb2 import Cause, Decision, GraphMode, Route, Transaction
 from riskline.v1.ledger_pb2 import Asset
 from riskline.v1.models_pb2 import Model
-from riskline.v1.policy_pb2 import ListKind
+from riskline.v1.policy_pb2 import ListEntry, ListKind
 from riskline.v1.review_pb2 import LateLabel
 from riskline.v1.scoring_pb2 import ScoreStreamRequest
 from riskline.v1.transfer_pb2 import Direction, Source, Transfer, TransferKind
@@ -56,6 +56,7 @@ __all__ = [
     "GraphMode",
     "InvalidInputError",
     "LateLabel",
+    "ListEntry",
     "ListKind",
     "Model",
     "NotFoundError",

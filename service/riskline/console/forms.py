@@ -110,7 +110,7 @@ class Forms:
             raise rules.moved_on(case, [])
         address = addresses.parse_listed(screening.address)
         entry = {address.key: Entry(address.written, f"found illicit in case {case.id}")}
-        author = Author(visitor.caller.name)
+        author = Author(visitor.caller.name, four_eyes=self._desk.settings.four_eyes)
         changes.change_list(self._desk.database, _DENY_LIST, ListKind.DENY, entry, [], author)
 
 

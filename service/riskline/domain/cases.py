@@ -89,6 +89,8 @@ class EventKind(StrEnum):
     BLOCK_RESTORED = "BLOCK_RESTORED"
     ASSET_ADDED = "ASSET_ADDED"
     PRICES_IMPORTED = "PRICES_IMPORTED"
+    CHANGE_PROPOSED = "CHANGE_PROPOSED"
+    LIST_URLS_CHANGED = "LIST_URLS_CHANGED"
 
 
 # The events by which a decision becomes part of a case.

@@ -1,14 +1,19 @@
 """The nouns of lists and rules."""
 
 import re
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
+from riskline.domain.addresses import NOBODY
 from riskline.domain.errors import InvalidInputError, quoted
 
 REASON_BYTES = 1_024
 NAME_BYTES = 256
 SANCTIONS = "sanctions"
+# For all of a list's URLs together.
+DOWNLOAD_BYTES = 256 * 1024 * 1024
+DOWNLOAD_SECONDS = 300
 
 _CATEGORY = re.compile(r"[a-z0-9][a-z0-9._-]{0,62}")
 
@@ -35,6 +40,36 @@ class AddressList(NamedTuple):
     update_time: int
     imported: bool
 
+    @property
+    def title(self) -> str:
+        return f"{self.kind.lower()} list {self.name}"
+
+
+class ListSource(NamedTuple):
+    """Where a list is downloaded from. A URL may hold a key, so only admins see one."""
+
+    urls: tuple[str, ...]
+    # The entries' default, or the filter of a TagPack.
+    category: str
+    interval_seconds: int
+
+
+class Download(NamedTuple):
+    """How a list's downloads stand."""
+
+    source: ListSource
+    due_time: int
+    # Why the last one was not taken; empty if it was.
+    failure: str = ""
+
+
+class Proposal(NamedTuple):
+    """A change that awaits a second admin."""
+
+    proposer: str
+    summary: str
+    expire_time: int
+
 
 class Entry(NamedTuple):
     """A list's line on one key."""
@@ -57,6 +92,12 @@ class Listing(NamedTuple):
     name: str = ""
     # The version of the lists in which the entry was added.
     since: int = 0
+
+
+def list_warnings(entries: Mapping[str, Entry]) -> list[str]:
+    if NOBODY in entries:
+        return ["the zero address matches nothing, since a mint is nobody's payment"]
+    return []
 
 
 def read_category(text: str) -> str:

@@ -41,6 +41,8 @@ class Author(NamedTuple):
 
     name: str
     request_id: str = ""
+    # Whether a change that can clear more needs a second admin.
+    four_eyes: bool = False
 
 
 ANONYMOUS = Caller("anonymous", Role.ADMIN)

@@ -7,9 +7,10 @@ from decimal import Decimal
 from riskline.domain import addresses, assets, chains, ids, limits, transfers
 from riskline.domain.assets import Asset
 from riskline.domain.cases import Event, EventKind
-from riskline.domain.errors import InvalidInputError, quoted
+from riskline.domain.errors import ConflictError, InvalidInputError, quoted
 from riskline.domain.roles import Author
 from riskline.ledger import recording
+from riskline.store import proposals
 from riskline.store.backends.database import Connection, Database
 from riskline.store.ledger import assets as stored
 from riskline.store.ledger import state
@@ -55,25 +56,29 @@ def add_asset(database: Database, given: Asset, author: Author) -> Asset:
     asset = _checked(given)
     request = events.request_of(author, "asset", *map(str, asset))
 
-    def write(connection: Connection) -> None:
+    def write(connection: Connection) -> ConflictError | None:
         state.hold(connection)
         if events.made_by(connection, request):
-            return
+            return None
         for other in stored.added(connection):
             if (other.chain, other.symbol) == (asset.chain, asset.symbol) and other.id != asset.id:
                 raise InvalidInputError(
                     f"{asset.symbol} on {asset.chain} is {other.id} already; use another symbol"
                 )
-        stored.save(connection, asset)
         worth = (
             f"priced as {asset.price_symbol}" if asset.peg is None else f"pegged to ${asset.peg}"
         )
         note = f"{asset.symbol} on {asset.chain} is {asset.id}, {asset.decimals} decimals, {worth}"
-        events.append(
-            connection, Event(EventKind.ASSET_ADDED, ids.now(), author.name, note), request
-        )
+        consent = proposals.consent(connection, author, "asset", asset)
+        if consent.missing:
+            return proposals.propose(connection, consent, author, note)
+        stored.save(connection, asset)
+        event = Event(EventKind.ASSET_ADDED, ids.now(), author.name, note)
+        events.append(connection, proposals.use(connection, consent, event), request)
+        return None
 
-    database.write(write)
+    if waiting := database.write(write):
+        raise waiting
     return asset
 
 
@@ -84,10 +89,10 @@ def import_prices(
     symbol = assets.symbol(symbol.strip())
     request = events.request_of(author, "prices", symbol, sorted(map(str, prices.items())))
 
-    def write(connection: Connection) -> None:
+    def write(connection: Connection) -> ConflictError | None:
         state.hold(connection)
         if events.made_by(connection, request):
-            return
+            return None
         known = (*assets.SHIPPED, *stored.added(connection))
         priced = sorted({asset.price_symbol for asset in known if asset.peg is None})
         if symbol not in priced and not symbol.startswith(f"{assets.OTHER_COIN}-"):
@@ -95,12 +100,22 @@ def import_prices(
                 f"no asset takes the prices of {quoted(symbol)}; use {', '.join(priced)}, "
                 "or add the asset first"
             )
-        stored.save_prices(connection, symbol, prices)
         note = f"{len(prices):,} prices of {symbol}, from {min(prices)} to {max(prices)}"
+        consent = proposals.Consent()
+        # A new day's price replaces the one that held for it, or the doubt that made rules match.
+        if not prices.items() <= stored.every_price(connection).get(symbol, {}).items():
+            consent = proposals.consent(
+                connection, author, "prices", symbol, sorted(prices.items())
+            )
+        if consent.missing:
+            return proposals.propose(connection, consent, author, note)
+        stored.save_prices(connection, symbol, prices)
         event = Event(EventKind.PRICES_IMPORTED, ids.now(), author.name, note)
-        events.append(connection, event, request)
+        events.append(connection, proposals.use(connection, consent, event), request)
+        return None
 
-    database.write(write)
+    if waiting := database.write(write):
+        raise waiting
 
 
 def _checked(given: Asset) -> Asset:

@@ -1,57 +1,59 @@
 """Changing lists and the policy. Each change commits with its event and the work that it leaves."""
 
 import hashlib
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
 
 from riskline.domain import ids
-from riskline.domain.addresses import NOBODY
 from riskline.domain.cases import Event, EventKind
-from riskline.domain.errors import ConflictError, InvalidInputError, NotFoundError, quoted
-from riskline.domain.policy import AddressList, Entry, ListKind
+from riskline.domain.errors import ConflictError, InvalidInputError, quoted
+from riskline.domain.policy import AddressList, Entry, ListKind, list_warnings
 from riskline.domain.roles import Author
-from riskline.routing.policy import parse
+from riskline.routing import list_edits
+from riskline.routing.list_edits import Edit, ListChange
+from riskline.routing.policy import only_tightens, parse
+from riskline.store import proposals
 from riskline.store.backends.database import Connection, Database
-from riskline.store.ledger import backlog, policies, rechecks, state
-from riskline.store.log import decisions, events
+from riskline.store.ledger import list_sources, policies, state
+from riskline.store.log import events
+from riskline.store.proposals import Consent
 
-MOST_LISTS = 100
-_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,62}")
-_NAMED_IN_AN_EVENT = 100
+# The summary is also an error's message, which gRPC carries in a header.
+_NAMED_IN_A_PROPOSAL = 3
 
-
-class ListChange(NamedTuple):
-    list: AddressList
-    added: int
-    removed: int
-    conflicts: Sequence[str]
-    # Whether it was given the zero address, which matches nothing.
-    has_nobody: bool
+_Outcome = tuple[AddressList, Event | None] | ConflictError
 
 
 def apply_policy(
     database: Database, text: str, feature_names: Collection[str], author: Author
 ) -> tuple[int, int]:
     """Returns its version and how many rules it has."""
-    rules, digest = len(parse(text, feature_names).rules), hashlib.sha256(text.encode()).hexdigest()
+    policy, digest = parse(text, feature_names), hashlib.sha256(text.encode()).hexdigest()
+    rules = len(policy.rules)
     request = events.request_of(author, "policy", digest)
 
-    def write(connection: Connection) -> int:
+    def write(connection: Connection) -> int | ConflictError:
         if earlier := events.made_by(connection, request):
             return int((earlier.details or {})["version"])
         version = policies.versions(connection).policy
-        if not version or policies.text_of(connection, version) != text:
-            policies.add_policy(connection, version := version + 1, text)
-            note, details = (
-                f"version {version}, {rules} rules",
-                {"version": version, "sha256": digest},
-            )
-            event = Event(EventKind.POLICY_APPLIED, ids.now(), author.name, note, details=details)
-            events.append(connection, event, request)
+        old_text = policies.text_of(connection, version)
+        if version and old_text == text:
+            return version
+        consent = Consent()
+        if author.four_eyes and not only_tightens(parse(old_text), policy):
+            consent = proposals.consent(connection, author, "policy", version, digest)
+        if consent.missing:
+            summary = f"policy version {version + 1}, {rules} rules, SHA-256 {digest[:12]}"
+            return proposals.propose(connection, consent, author, summary)
+        version += 1
+        policies.add_policy(connection, version, text)
+        note, details = f"version {version}, {rules} rules", {"version": version, "sha256": digest}
+        event = Event(EventKind.POLICY_APPLIED, ids.now(), author.name, note, details=details)
+        events.append(connection, proposals.use(connection, consent, event), request)
         return version
 
-    return database.write(write, alone=True), rules
+    if isinstance(outcome := database.write(write, alone=True), ConflictError):
+        raise outcome
+    return outcome, rules
 
 
 def import_list(
@@ -60,14 +62,11 @@ def import_list(
     kind: ListKind | None,
     entries: Mapping[str, Entry],
     author: Author,
+    *,
+    drop_urls: bool = False,
 ) -> ListChange:
     """`entries` are by key."""
-
-    def changes(connection: Connection) -> tuple[dict[str, Entry], list[str]]:
-        before = policies.entries(connection, name)
-        return before, [address for address in before if address not in entries]
-
-    return _change(database, name, kind, entries, changes, author, None)
+    return _change(database, name, kind, entries, None, author, drop_urls=drop_urls)
 
 
 def change_list(
@@ -80,12 +79,7 @@ def change_list(
 ) -> ListChange:
     if both := add.keys() & set(remove):
         raise InvalidInputError(f"{quoted(min(both))} is both added and removed; choose one")
-
-    def changes(connection: Connection) -> tuple[dict[str, Entry], list[str]]:
-        before = policies.entries_among(connection, name, [*add, *remove])
-        return before, [address for address in before if address not in add]
-
-    return _change(database, name, kind, add, changes, author, remove)
+    return _change(database, name, kind, add, remove, author, drop_urls=False)
 
 
 def _change(
@@ -93,70 +87,88 @@ def _change(
     name: str,
     kind: ListKind | None,
     wanted: Mapping[str, Entry],
-    changes: Callable[[Connection], tuple[dict[str, Entry], list[str]]],
-    author: Author,
     remove: Sequence[str] | None,
+    author: Author,
+    *,
+    drop_urls: bool,
 ) -> ListChange:
-    """`remove` is None for an import. `changes` gives the present entries and those to go."""
-    if not _NAME.fullmatch(name):
-        raise InvalidInputError(
-            f"list name {quoted(name)} must be up to 63 lower-case letters, digits and . _ -"
-        )
-    # Its digest is stored, so this form must not change.
-    given = [*(e.written for e in wanted.values()), *(e.reason for e in wanted.values())]
-    content = hashlib.sha256("\0".join([*given, *(remove or ())]).encode())
-    request = events.request_of(author, "list", name, kind, remove is None, content.hexdigest())
+    """`remove` is None for an import, which removes every other entry."""
+    whole = remove is None
+    request = events.request_of(author, "list", name, kind, whole, _digest(wanted, remove or ()))
 
-    def write(connection: Connection) -> tuple[AddressList, dict[str, Any]]:
+    def write(connection: Connection) -> _Outcome:
         state.hold(connection)
-        own = _own_list(policies.every_list(connection), name, kind)
+        own = list_edits.find_list(connection, name, kind)
         if earlier := events.made_by(connection, request):
-            return own, earlier.details or {}
-        before, removed = changes(connection)
-        put = {key: entry for key, entry in wanted.items() if before.get(key) != entry}
-        added = [address for address in put if address not in before]
-        changed = bool(put or removed or not own.version)
-        own = own._replace(
-            version=policies.versions(connection).lists + 1 if changed else own.version,
-            size=own.size + len(added) - len(removed),
-            # One entry added by hand must not make a stale import look fresh.
-            update_time=ids.now() if remove is None or not own.imported else own.update_time,
-            imported=own.imported or remove is None,
-        )
-        policies.save_list(connection, own, put, removed)
-        backlog.add_listed(connection, added + removed, denied=own.kind is ListKind.DENY)
-        # These are the changes that can stop what was cleared.
-        if next(decisions.search(connection, decisions.DecisionFilter()), None):
-            rechecks.add(connection, added if own.kind is ListKind.DENY else removed)
-        counts = {"added": len(added), "removed": len(removed)}
-        if changed:
-            named = [put[key].written for key in added], [before[key].written for key in removed]
-            events.append(connection, _event(own, *named, counts, author), request)
-        return own, counts
+            return own, earlier
+        has_urls = name in list_sources.every(connection)
+        if has_urls and not drop_urls:
+            raise ConflictError(
+                f"list {name} has a URL, and its next download would undo this; use another list, "
+                "or import with --drop-urls (drop_urls in a call) to stop its downloads"
+            )
+        if remove is None:
+            before = policies.entries(connection, name)
+        else:
+            before = policies.entries_among(connection, name, [*wanted, *remove])
+        edit = Edit.between(name, before, wanted)
+        consent = _consent(connection, own, edit, author, drops_urls=has_urls)
+        if consent.missing:
+            return _propose(connection, own, edit, consent, author, drops_urls=has_urls)
+        own, event = list_edits.save(connection, own, edit, author.name, whole=whole)
+        if has_urls:
+            list_sources.drop(connection, name)
+            note = f"{own.title} is no longer downloaded"
+            dropped = Event(EventKind.LIST_URLS_CHANGED, ids.now(), author.name, note)
+            events.append(connection, proposals.use(connection, consent, dropped))
+        if event:
+            events.append(connection, proposals.use(connection, consent, event), request)
+        return own, event
 
-    own, counts = database.write(write)
-    with database.read() as connection:
-        conflicts = policies.conflicts(connection, own, 100)
-    return ListChange(own, counts["added"], counts["removed"], conflicts, NOBODY in wanted)
-
-
-def _own_list(known: Mapping[str, AddressList], name: str, kind: ListKind | None) -> AddressList:
-    if own := known.get(name):
-        if kind not in (None, own.kind):
-            raise ConflictError(f"list {name} is of kind {own.kind.lower()}; use another name")
-        return own
-    if kind is None:
-        raise NotFoundError(f"there is no list {quoted(name)}; give a kind to make it")
-    if len(known) >= MOST_LISTS:
-        raise ConflictError(f"there are {MOST_LISTS} lists, which is the limit; reuse one")
-    return AddressList(name, kind, 0, 0, 0, imported=False)
+    if isinstance(outcome := database.write(write), ConflictError):
+        raise outcome
+    own, event = outcome
+    return list_edits.report(database, own, event, list_warnings(wanted))
 
 
-def _event(
-    own: AddressList, added: list[str], removed: list[str], counts: dict[str, int], author: Author
-) -> Event:
-    note = f"{own.kind.lower()} list {own.name}, version {own.version}"
-    for verb, addresses in (("added", added), ("removed", removed)):
-        named = f" ({', '.join(addresses)})" if 0 < len(addresses) <= _NAMED_IN_AN_EVENT else ""
-        note += f"; {len(addresses):,} {verb}{named}"
-    return Event(EventKind.LIST_CHANGED, ids.now(), author.name, note, details=counts)
+def _consent(
+    connection: Connection, own: AddressList, edit: Edit, author: Author, *, drops_urls: bool
+) -> Consent:
+    _, loosening = edit.split(own.kind)
+    if not author.four_eyes or (loosening.is_empty and not drops_urls):
+        return Consent()
+    entries = [sorted(part.items()) for part in loosening]
+    return proposals.consent(connection, author, "list", own.name, own.kind, entries, drops_urls)
+
+
+def _propose(
+    connection: Connection,
+    own: AddressList,
+    edit: Edit,
+    consent: Consent,
+    author: Author,
+    *,
+    drops_urls: bool,
+) -> ConflictError:
+    """A newly denied address never waits for the removals that came with it."""
+    tightening, loosening = edit.split(own.kind)
+    summary = f"{own.title}: {loosening.describe(_NAMED_IN_A_PROPOSAL)}"
+    if drops_urls:
+        summary += "; its URLs dropped"
+    if tightening.is_empty:
+        return proposals.propose(connection, consent, author, summary)
+    _, event = list_edits.save(connection, own, tightening, author.name, whole=False)
+    assert event
+    # Without the request's id, or a retry would be told that all of it was done.
+    events.append(connection, event)
+    waiting = proposals.propose(connection, consent, author, summary)
+    return ConflictError(f"{waiting}. The rest is in force already: {tightening.describe(0)}")
+
+
+def _digest(wanted: Mapping[str, Entry], remove: Sequence[str]) -> str:
+    """It is stored for retries, so the form for entries without a category or name is fixed."""
+    entries = wanted.values()
+    given = [*(entry.written for entry in entries), *(entry.reason for entry in entries), *remove]
+    if any(entry.category or entry.name for entry in entries):
+        given += [text for entry in entries for text in (entry.category, entry.name)]
+    return hashlib.sha256("\0".join(given).encode()).hexdigest()

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from riskline.access.keyring import FRESH_SECONDS
 from riskline.api.parts import Parts
 from riskline.domain.errors import UnavailableError
+from riskline.routing import list_urls
 from riskline.store.log import earlier, lookups
 
 _log = logging.getLogger(__name__)
@@ -16,6 +17,7 @@ _log = logging.getLogger(__name__)
 _STORE_SECONDS = 0.5
 _DRIFT_SECONDS = 2.0
 _SHORT_SECONDS = 0.2
+_DOWNLOAD_SECONDS = 1.0
 
 
 class Upkeep:
@@ -32,6 +34,7 @@ class Upkeep:
         chores |= {self._drift: _DRIFT_SECONDS, self._readiness: _SHORT_SECONDS}
         chores |= {self._index: _SHORT_SECONDS, self._work_off: _SHORT_SECONDS}
         chores |= {self._decide_again: _STORE_SECONDS}
+        chores |= {self._download_lists: _DOWNLOAD_SECONDS}
         self._tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores.items()]
 
     async def go_unready(self) -> None:
@@ -79,6 +82,10 @@ class Upkeep:
 
     async def _decide_again(self) -> None:
         await self._in_steps(self._parts.waiting.step, rest=3)
+
+    async def _download_lists(self) -> None:
+        with contextlib.suppress(UnavailableError):
+            await list_urls.refresh_next(self._parts.database)
 
     def _seal(self) -> bool:
         self._sealing = self._sealing and self._parts.database.write(earlier.seal_step)

@@ -29,6 +29,15 @@ def where(condition: str) -> dict[str, Any]:
     return {"sqlite_where": text(condition), "postgresql_where": text(condition)}
 
 
+def keyed_table(name: str, keys: int, /, **columns: Any) -> Table:
+    """The first `keys` columns are the primary key, and none may be null."""
+    own = (
+        Column(column, kind, primary_key=index < keys, nullable=False, autoincrement=False)
+        for index, (column, kind) in enumerate(columns.items())
+    )
+    return Table(name, metadata, *own, sqlite_with_rowid=not keys)
+
+
 bundle_files = Table(
     "bundle_files",
     metadata,
@@ -85,6 +94,11 @@ sessions = Table(
     Column("digest", LargeBinary, primary_key=True),
     Column("key_id", Text, ForeignKey("api_keys.id"), nullable=False),
     Column("expire_time", BigInteger, nullable=False),
+)
+
+# Changes that await a second admin, by the digest of what they do.
+proposals = keyed_table(
+    "proposals", 1, digest=Text, proposer=Text, summary=Text, expire_time=BigInteger
 )
 
 # Written to learn whether the store takes writes.

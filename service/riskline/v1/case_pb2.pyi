@@ -182,6 +182,9 @@ class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.V
     EVENT_KIND_BLOCK_RESTORED: _EventKind.ValueType  # 26
     EVENT_KIND_ASSET_ADDED: _EventKind.ValueType  # 27
     EVENT_KIND_PRICES_IMPORTED: _EventKind.ValueType  # 28
+    EVENT_KIND_CHANGE_PROPOSED: _EventKind.ValueType  # 29
+    """A change that can clear more awaits a second admin."""
+    EVENT_KIND_LIST_URLS_CHANGED: _EventKind.ValueType  # 30
 
 class EventKind(_EventKind, metaclass=_EventKindEnumTypeWrapper):
     """Later releases may add kinds; skip those that you do not know."""
@@ -220,6 +223,9 @@ EVENT_KIND_BLOCK_WITHDRAWN: EventKind.ValueType  # 25
 EVENT_KIND_BLOCK_RESTORED: EventKind.ValueType  # 26
 EVENT_KIND_ASSET_ADDED: EventKind.ValueType  # 27
 EVENT_KIND_PRICES_IMPORTED: EventKind.ValueType  # 28
+EVENT_KIND_CHANGE_PROPOSED: EventKind.ValueType  # 29
+"""A change that can clear more awaits a second admin."""
+EVENT_KIND_LIST_URLS_CHANGED: EventKind.ValueType  # 30
 Global___EventKind: _TypeAlias = EventKind  # noqa: Y015
 
 @_typing.final

@@ -25,51 +25,63 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18riskline/v1/policy.proto\x12\x0briskline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa2\x01\n\x0b\x41\x64\x64ressList\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x0c\n\x04size\x18\x04 \x01(\x03\x12/\n\x0bupdate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08imported\x18\x06 \x01(\x08\",\n\tListEntry\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"L\n\x07Listing\x12\x0c\n\x04list\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12\x0e\n\x06reason\x18\x03 \x01(\t\"y\n\nListChange\x12&\n\x04list\x18\x01 \x01(\x0b\x32\x18.riskline.v1.AddressList\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x03\x12\x0f\n\x07removed\x18\x03 \x01(\x03\x12\x11\n\tconflicts\x18\x04 \x03(\t\x12\x10\n\x08warnings\x18\x05 \x03(\t\"\x12\n\x10GetPolicyRequest\"x\n\x11GetPolicyResponse\x12\x0e\n\x06policy\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\'\n\x05lists\x18\x03 \x03(\x0b\x32\x18.riskline.v1.AddressList\x12\x19\n\x11pending_addresses\x18\x04 \x01(\x03\"8\n\x12\x41pplyPolicyRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06policy\x18\x02 \x01(\t\"5\n\x13\x41pplyPolicyResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\r\n\x05rules\x18\x02 \x01(\x05\"6\n\x11TestPolicyRequest\x12\x0e\n\x06policy\x18\x01 \x01(\t\x12\x11\n\tdecisions\x18\x02 \x01(\x05\":\n\x0bRouteCounts\x12\r\n\x05\x63lear\x18\x01 \x01(\x03\x12\x0c\n\x04\x66lag\x18\x02 \x01(\x03\x12\x0e\n\x06review\x18\x03 \x01(\x03\":\n\tRuleCount\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06routed\x18\x02 \x01(\x03\x12\x0f\n\x07\x63hanged\x18\x03 \x01(\x03\"\xa0\x01\n\x12TestPolicyResponse\x12(\n\x06\x62\x65\x66ore\x18\x01 \x01(\x0b\x32\x18.riskline.v1.RouteCounts\x12\'\n\x05\x61\x66ter\x18\x02 \x01(\x0b\x32\x18.riskline.v1.RouteCounts\x12%\n\x05rules\x18\x03 \x03(\x0b\x32\x16.riskline.v1.RuleCount\x12\x10\n\x08warnings\x18\x04 \x03(\t\"\x98\x01\n\x11ImportListRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12#\n\x04kind\x18\x03 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12\'\n\x07\x65ntries\x18\x04 \x03(\x0b\x32\x16.riskline.v1.ListEntry\x12\x13\n\x0b\x61llow_empty\x18\x05 \x01(\x08\"=\n\x12ImportListResponse\x12\'\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x17.riskline.v1.ListChange\"\x8f\x01\n\x11\x43hangeListRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12#\n\x04kind\x18\x03 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12#\n\x03\x61\x64\x64\x18\x04 \x03(\x0b\x32\x16.riskline.v1.ListEntry\x12\x0e\n\x06remove\x18\x05 \x03(\t\"=\n\x12\x43hangeListResponse\x12\'\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x17.riskline.v1.ListChange\"I\n\x12ListEntriesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"W\n\x13ListEntriesResponse\x12\'\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x16.riskline.v1.ListEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*\x8d\x01\n\x08ListKind\x12\x19\n\x15LIST_KIND_UNSPECIFIED\x10\x00\x12\x12\n\x0eLIST_KIND_DENY\x10\x01\x12\x13\n\x0fLIST_KIND_ALLOW\x10\x02\x12\x15\n\x11LIST_KIND_SERVICE\x10\x03\x12\x13\n\x0fLIST_KIND_WATCH\x10\x04\x12\x11\n\rLIST_KIND_OWN\x10\x05\x32\xec\x03\n\rPolicyService\x12J\n\tGetPolicy\x12\x1d.riskline.v1.GetPolicyRequest\x1a\x1e.riskline.v1.GetPolicyResponse\x12P\n\x0b\x41pplyPolicy\x12\x1f.riskline.v1.ApplyPolicyRequest\x1a .riskline.v1.ApplyPolicyResponse\x12M\n\nTestPolicy\x12\x1e.riskline.v1.TestPolicyRequest\x1a\x1f.riskline.v1.TestPolicyResponse\x12M\n\nImportList\x12\x1e.riskline.v1.ImportListRequest\x1a\x1f.riskline.v1.ImportListResponse\x12M\n\nChangeList\x12\x1e.riskline.v1.ChangeListRequest\x1a\x1f.riskline.v1.ChangeListResponse\x12P\n\x0bListEntries\x12\x1f.riskline.v1.ListEntriesRequest\x1a .riskline.v1.ListEntriesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18riskline/v1/policy.proto\x12\x0briskline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcf\x01\n\x0b\x41\x64\x64ressList\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x0c\n\x04size\x18\x04 \x01(\x03\x12/\n\x0bupdate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08imported\x18\x06 \x01(\x08\x12+\n\x08\x64ownload\x18\x07 \x01(\x0b\x32\x19.riskline.v1.ListDownload\"\x88\x01\n\x0cListDownload\x12\x0c\n\x04urls\x18\x01 \x03(\t\x12\x10\n\x08\x63\x61tegory\x18\x02 \x01(\t\x12\x18\n\x10interval_seconds\x18\x03 \x01(\x03\x12-\n\tnext_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x66\x61ilure\x18\x05 \x01(\t\"^\n\x08Proposal\x12\x10\n\x08proposer\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"L\n\tListEntry\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x03 \x01(\t\x12\x0c\n\x04name\x18\x04 \x01(\t\"l\n\x07Listing\x12\x0c\n\x04list\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x04 \x01(\t\x12\x0c\n\x04name\x18\x05 \x01(\t\"y\n\nListChange\x12&\n\x04list\x18\x01 \x01(\x0b\x32\x18.riskline.v1.AddressList\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x03\x12\x0f\n\x07removed\x18\x03 \x01(\x03\x12\x11\n\tconflicts\x18\x04 \x03(\t\x12\x10\n\x08warnings\x18\x05 \x03(\t\"M\n\x10GetPolicyRequest\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xd2\x01\n\x11GetPolicyResponse\x12\x0e\n\x06policy\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\'\n\x05lists\x18\x03 \x03(\x0b\x32\x18.riskline.v1.AddressList\x12\x19\n\x11pending_addresses\x18\x04 \x01(\x03\x12.\n\napply_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\tproposals\x18\x06 \x03(\x0b\x32\x15.riskline.v1.Proposal\";\n\x0fGetListsRequest\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\";\n\x10GetListsResponse\x12\'\n\x05lists\x18\x01 \x03(\x0b\x32\x18.riskline.v1.AddressList\"8\n\x12\x41pplyPolicyRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06policy\x18\x02 \x01(\t\"5\n\x13\x41pplyPolicyResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\r\n\x05rules\x18\x02 \x01(\x05\"6\n\x11TestPolicyRequest\x12\x0e\n\x06policy\x18\x01 \x01(\t\x12\x11\n\tdecisions\x18\x02 \x01(\x05\":\n\x0bRouteCounts\x12\r\n\x05\x63lear\x18\x01 \x01(\x03\x12\x0c\n\x04\x66lag\x18\x02 \x01(\x03\x12\x0e\n\x06review\x18\x03 \x01(\x03\":\n\tRuleCount\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06routed\x18\x02 \x01(\x03\x12\x0f\n\x07\x63hanged\x18\x03 \x01(\x03\"\xa0\x01\n\x12TestPolicyResponse\x12(\n\x06\x62\x65\x66ore\x18\x01 \x01(\x0b\x32\x18.riskline.v1.RouteCounts\x12\'\n\x05\x61\x66ter\x18\x02 \x01(\x0b\x32\x18.riskline.v1.RouteCounts\x12%\n\x05rules\x18\x03 \x03(\x0b\x32\x16.riskline.v1.RuleCount\x12\x10\n\x08warnings\x18\x04 \x03(\t\"\xab\x01\n\x11ImportListRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12#\n\x04kind\x18\x03 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12\'\n\x07\x65ntries\x18\x04 \x03(\x0b\x32\x16.riskline.v1.ListEntry\x12\x13\n\x0b\x61llow_empty\x18\x05 \x01(\x08\x12\x11\n\tdrop_urls\x18\x06 \x01(\x08\"=\n\x12ImportListResponse\x12\'\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x17.riskline.v1.ListChange\"\xab\x01\n\x12SetListUrlsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12#\n\x04kind\x18\x03 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12\x0c\n\x04urls\x18\x04 \x03(\t\x12\x10\n\x08\x63\x61tegory\x18\x05 \x01(\t\x12\x18\n\x10interval_seconds\x18\x06 \x01(\x03\x12\x14\n\x0c\x61llow_shrink\x18\x07 \x01(\x08\">\n\x13SetListUrlsResponse\x12\'\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x17.riskline.v1.ListChange\"\x8f\x01\n\x11\x43hangeListRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12#\n\x04kind\x18\x03 \x01(\x0e\x32\x15.riskline.v1.ListKind\x12#\n\x03\x61\x64\x64\x18\x04 \x03(\x0b\x32\x16.riskline.v1.ListEntry\x12\x0e\n\x06remove\x18\x05 \x03(\t\"=\n\x12\x43hangeListResponse\x12\'\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x17.riskline.v1.ListChange\"s\n\x12ListEntriesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"W\n\x13ListEntriesResponse\x12\'\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x16.riskline.v1.ListEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*\x8d\x01\n\x08ListKind\x12\x19\n\x15LIST_KIND_UNSPECIFIED\x10\x00\x12\x12\n\x0eLIST_KIND_DENY\x10\x01\x12\x13\n\x0fLIST_KIND_ALLOW\x10\x02\x12\x15\n\x11LIST_KIND_SERVICE\x10\x03\x12\x13\n\x0fLIST_KIND_WATCH\x10\x04\x12\x11\n\rLIST_KIND_OWN\x10\x05\x32\x87\x05\n\rPolicyService\x12J\n\tGetPolicy\x12\x1d.riskline.v1.GetPolicyRequest\x1a\x1e.riskline.v1.GetPolicyResponse\x12P\n\x0b\x41pplyPolicy\x12\x1f.riskline.v1.ApplyPolicyRequest\x1a .riskline.v1.ApplyPolicyResponse\x12M\n\nTestPolicy\x12\x1e.riskline.v1.TestPolicyRequest\x1a\x1f.riskline.v1.TestPolicyResponse\x12G\n\x08GetLists\x12\x1c.riskline.v1.GetListsRequest\x1a\x1d.riskline.v1.GetListsResponse\x12M\n\nImportList\x12\x1e.riskline.v1.ImportListRequest\x1a\x1f.riskline.v1.ImportListResponse\x12P\n\x0bSetListUrls\x12\x1f.riskline.v1.SetListUrlsRequest\x1a .riskline.v1.SetListUrlsResponse\x12M\n\nChangeList\x12\x1e.riskline.v1.ChangeListRequest\x1a\x1f.riskline.v1.ChangeListResponse\x12P\n\x0bListEntries\x12\x1f.riskline.v1.ListEntriesRequest\x1a .riskline.v1.ListEntriesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'riskline.v1.policy_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LISTKIND']._serialized_start=1672
-  _globals['_LISTKIND']._serialized_end=1813
+  _globals['_LISTKIND']._serialized_start=2587
+  _globals['_LISTKIND']._serialized_end=2728
   _globals['_ADDRESSLIST']._serialized_start=75
-  _globals['_ADDRESSLIST']._serialized_end=237
-  _globals['_LISTENTRY']._serialized_start=239
-  _globals['_LISTENTRY']._serialized_end=283
-  _globals['_LISTING']._serialized_start=285
-  _globals['_LISTING']._serialized_end=361
-  _globals['_LISTCHANGE']._serialized_start=363
-  _globals['_LISTCHANGE']._serialized_end=484
-  _globals['_GETPOLICYREQUEST']._serialized_start=486
-  _globals['_GETPOLICYREQUEST']._serialized_end=504
-  _globals['_GETPOLICYRESPONSE']._serialized_start=506
-  _globals['_GETPOLICYRESPONSE']._serialized_end=626
-  _globals['_APPLYPOLICYREQUEST']._serialized_start=628
-  _globals['_APPLYPOLICYREQUEST']._serialized_end=684
-  _globals['_APPLYPOLICYRESPONSE']._serialized_start=686
-  _globals['_APPLYPOLICYRESPONSE']._serialized_end=739
-  _globals['_TESTPOLICYREQUEST']._serialized_start=741
-  _globals['_TESTPOLICYREQUEST']._serialized_end=795
-  _globals['_ROUTECOUNTS']._serialized_start=797
-  _globals['_ROUTECOUNTS']._serialized_end=855
-  _globals['_RULECOUNT']._serialized_start=857
-  _globals['_RULECOUNT']._serialized_end=915
-  _globals['_TESTPOLICYRESPONSE']._serialized_start=918
-  _globals['_TESTPOLICYRESPONSE']._serialized_end=1078
-  _globals['_IMPORTLISTREQUEST']._serialized_start=1081
-  _globals['_IMPORTLISTREQUEST']._serialized_end=1233
-  _globals['_IMPORTLISTRESPONSE']._serialized_start=1235
-  _globals['_IMPORTLISTRESPONSE']._serialized_end=1296
-  _globals['_CHANGELISTREQUEST']._serialized_start=1299
-  _globals['_CHANGELISTREQUEST']._serialized_end=1442
-  _globals['_CHANGELISTRESPONSE']._serialized_start=1444
-  _globals['_CHANGELISTRESPONSE']._serialized_end=1505
-  _globals['_LISTENTRIESREQUEST']._serialized_start=1507
-  _globals['_LISTENTRIESREQUEST']._serialized_end=1580
-  _globals['_LISTENTRIESRESPONSE']._serialized_start=1582
-  _globals['_LISTENTRIESRESPONSE']._serialized_end=1669
-  _globals['_POLICYSERVICE']._serialized_start=1816
-  _globals['_POLICYSERVICE']._serialized_end=2308
+  _globals['_ADDRESSLIST']._serialized_end=282
+  _globals['_LISTDOWNLOAD']._serialized_start=285
+  _globals['_LISTDOWNLOAD']._serialized_end=421
+  _globals['_PROPOSAL']._serialized_start=423
+  _globals['_PROPOSAL']._serialized_end=517
+  _globals['_LISTENTRY']._serialized_start=519
+  _globals['_LISTENTRY']._serialized_end=595
+  _globals['_LISTING']._serialized_start=597
+  _globals['_LISTING']._serialized_end=705
+  _globals['_LISTCHANGE']._serialized_start=707
+  _globals['_LISTCHANGE']._serialized_end=828
+  _globals['_GETPOLICYREQUEST']._serialized_start=830
+  _globals['_GETPOLICYREQUEST']._serialized_end=907
+  _globals['_GETPOLICYRESPONSE']._serialized_start=910
+  _globals['_GETPOLICYRESPONSE']._serialized_end=1120
+  _globals['_GETLISTSREQUEST']._serialized_start=1122
+  _globals['_GETLISTSREQUEST']._serialized_end=1181
+  _globals['_GETLISTSRESPONSE']._serialized_start=1183
+  _globals['_GETLISTSRESPONSE']._serialized_end=1242
+  _globals['_APPLYPOLICYREQUEST']._serialized_start=1244
+  _globals['_APPLYPOLICYREQUEST']._serialized_end=1300
+  _globals['_APPLYPOLICYRESPONSE']._serialized_start=1302
+  _globals['_APPLYPOLICYRESPONSE']._serialized_end=1355
+  _globals['_TESTPOLICYREQUEST']._serialized_start=1357
+  _globals['_TESTPOLICYREQUEST']._serialized_end=1411
+  _globals['_ROUTECOUNTS']._serialized_start=1413
+  _globals['_ROUTECOUNTS']._serialized_end=1471
+  _globals['_RULECOUNT']._serialized_start=1473
+  _globals['_RULECOUNT']._serialized_end=1531
+  _globals['_TESTPOLICYRESPONSE']._serialized_start=1534
+  _globals['_TESTPOLICYRESPONSE']._serialized_end=1694
+  _globals['_IMPORTLISTREQUEST']._serialized_start=1697
+  _globals['_IMPORTLISTREQUEST']._serialized_end=1868
+  _globals['_IMPORTLISTRESPONSE']._serialized_start=1870
+  _globals['_IMPORTLISTRESPONSE']._serialized_end=1931
+  _globals['_SETLISTURLSREQUEST']._serialized_start=1934
+  _globals['_SETLISTURLSREQUEST']._serialized_end=2105
+  _globals['_SETLISTURLSRESPONSE']._serialized_start=2107
+  _globals['_SETLISTURLSRESPONSE']._serialized_end=2169
+  _globals['_CHANGELISTREQUEST']._serialized_start=2172
+  _globals['_CHANGELISTREQUEST']._serialized_end=2315
+  _globals['_CHANGELISTRESPONSE']._serialized_start=2317
+  _globals['_CHANGELISTRESPONSE']._serialized_end=2378
+  _globals['_LISTENTRIESREQUEST']._serialized_start=2380
+  _globals['_LISTENTRIESREQUEST']._serialized_end=2495
+  _globals['_LISTENTRIESRESPONSE']._serialized_start=2497
+  _globals['_LISTENTRIESRESPONSE']._serialized_end=2584
+  _globals['_POLICYSERVICE']._serialized_start=2731
+  _globals['_POLICYSERVICE']._serialized_end=3378
 # @@protoc_insertion_point(module_scope)

@@ -63,6 +63,7 @@ class AddressList(_message.Message):
     SIZE_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
     IMPORTED_FIELD_NUMBER: _builtins.int
+    DOWNLOAD_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Up to 63 lower-case letters, digits and . _ -"""
     kind: Global___ListKind.ValueType
@@ -75,6 +76,10 @@ class AddressList(_message.Message):
     def update_time(self) -> _timestamp_pb2.Timestamp:
         """When it was last imported, even with the same entries; if it never was, last changed."""
 
+    @_builtins.property
+    def download(self) -> Global___ListDownload:
+        """Set if it has URLs."""
+
     def __init__(
         self,
         *,
@@ -84,14 +89,79 @@ class AddressList(_message.Message):
         size: _builtins.int = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
         imported: _builtins.bool = ...,
+        download: Global___ListDownload | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["download", b"download", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["imported", b"imported", "kind", b"kind", "name", b"name", "size", b"size", "update_time", b"update_time", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["download", b"download", "imported", b"imported", "kind", b"kind", "name", b"name", "size", b"size", "update_time", b"update_time", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AddressList: _TypeAlias = AddressList  # noqa: Y015
+
+@_typing.final
+class ListDownload(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    URLS_FIELD_NUMBER: _builtins.int
+    CATEGORY_FIELD_NUMBER: _builtins.int
+    INTERVAL_SECONDS_FIELD_NUMBER: _builtins.int
+    NEXT_TIME_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
+    category: _builtins.str
+    interval_seconds: _builtins.int
+    failure: _builtins.str
+    """Why the last download was not taken; empty if it was."""
+    @_builtins.property
+    def urls(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For admins only, since a URL may hold a key."""
+
+    @_builtins.property
+    def next_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        urls: _abc.Iterable[_builtins.str] | None = ...,
+        category: _builtins.str = ...,
+        interval_seconds: _builtins.int = ...,
+        next_time: _timestamp_pb2.Timestamp | None = ...,
+        failure: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["next_time", b"next_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "failure", b"failure", "interval_seconds", b"interval_seconds", "next_time", b"next_time", "urls", b"urls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListDownload: _TypeAlias = ListDownload  # noqa: Y015
+
+@_typing.final
+class Proposal(_message.Message):
+    """A change that awaits a second admin."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROPOSER_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    proposer: _builtins.str
+    summary: _builtins.str
+    @_builtins.property
+    def expire_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        proposer: _builtins.str = ...,
+        summary: _builtins.str = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "proposer", b"proposer", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Proposal: _TypeAlias = Proposal  # noqa: Y015
 
 @_typing.final
 class ListEntry(_message.Message):
@@ -99,21 +169,29 @@ class ListEntry(_message.Message):
 
     ADDRESS_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    CATEGORY_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     address: _builtins.str
     """An address, a transaction's hash or a customer's id. An address holds in every spelling, and
     on every chain.
     """
     reason: _builtins.str
     """Up to 1,024 bytes."""
+    category: _builtins.str
+    """Such as sanctions or mixer: up to 63 letters, digits and . _ - Empty is the list's name."""
+    name: _builtins.str
+    """Of whoever holds the address. Up to 256 bytes."""
     def __init__(
         self,
         *,
         address: _builtins.str = ...,
         reason: _builtins.str = ...,
+        category: _builtins.str = ...,
+        name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "category", b"category", "name", b"name", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -128,19 +206,26 @@ class Listing(_message.Message):
     LIST_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    CATEGORY_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     list: _builtins.str
     kind: Global___ListKind.ValueType
     reason: _builtins.str
+    category: _builtins.str
+    """The entry's, or else the list's name."""
+    name: _builtins.str
     def __init__(
         self,
         *,
         list: _builtins.str = ...,
         kind: Global___ListKind.ValueType = ...,
         reason: _builtins.str = ...,
+        category: _builtins.str = ...,
+        name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "list", b"list", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "kind", b"kind", "list", b"list", "name", b"name", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -186,14 +271,26 @@ Global___ListChange: _TypeAlias = ListChange  # noqa: Y015
 
 @_typing.final
 class GetPolicyRequest(_message.Message):
+    """With either field, the reply holds only that policy, its version and its time."""
+
     DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """Asks for the one that was in force then."""
 
     def __init__(
         self,
+        *,
+        version: _builtins.int = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["time", b"time", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -207,6 +304,8 @@ class GetPolicyResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     LISTS_FIELD_NUMBER: _builtins.int
     PENDING_ADDRESSES_FIELD_NUMBER: _builtins.int
+    APPLY_TIME_FIELD_NUMBER: _builtins.int
+    PROPOSALS_FIELD_NUMBER: _builtins.int
     policy: _builtins.str
     """TOML; empty until a policy is applied."""
     version: _builtins.int
@@ -214,6 +313,10 @@ class GetPolicyResponse(_message.Message):
     """Addresses whose exposure or earlier decisions are still to be worked through."""
     @_builtins.property
     def lists(self) -> _containers.RepeatedCompositeFieldContainer[Global___AddressList]: ...
+    @_builtins.property
+    def apply_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def proposals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Proposal]: ...
     def __init__(
         self,
         *,
@@ -221,14 +324,58 @@ class GetPolicyResponse(_message.Message):
         version: _builtins.int = ...,
         lists: _abc.Iterable[Global___AddressList] | None = ...,
         pending_addresses: _builtins.int = ...,
+        apply_time: _timestamp_pb2.Timestamp | None = ...,
+        proposals: _abc.Iterable[Global___Proposal] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["apply_time", b"apply_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["lists", b"lists", "pending_addresses", b"pending_addresses", "policy", b"policy", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["apply_time", b"apply_time", "lists", b"lists", "pending_addresses", b"pending_addresses", "policy", b"policy", "proposals", b"proposals", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetPolicyResponse: _TypeAlias = GetPolicyResponse  # noqa: Y015
+
+@_typing.final
+class GetListsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """Unset for now. An earlier list has no `download`, and its `update_time` is its version's."""
+
+    def __init__(
+        self,
+        *,
+        time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetListsRequest: _TypeAlias = GetListsRequest  # noqa: Y015
+
+@_typing.final
+class GetListsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LISTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def lists(self) -> _containers.RepeatedCompositeFieldContainer[Global___AddressList]: ...
+    def __init__(
+        self,
+        *,
+        lists: _abc.Iterable[Global___AddressList] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lists", b"lists"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetListsResponse: _TypeAlias = GetListsResponse  # noqa: Y015
 
 @_typing.final
 class ApplyPolicyRequest(_message.Message):
@@ -395,12 +542,15 @@ class ImportListRequest(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     ENTRIES_FIELD_NUMBER: _builtins.int
     ALLOW_EMPTY_FIELD_NUMBER: _builtins.int
+    DROP_URLS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     name: _builtins.str
     kind: Global___ListKind.ValueType
     """A list keeps the kind that it was made with."""
     allow_empty: _builtins.bool
     """Without this, an import with no entries is refused."""
+    drop_urls: _builtins.bool
+    """Stops the list's downloads. Without this, a list that has URLs is refused."""
     @_builtins.property
     def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___ListEntry]: ...
     def __init__(
@@ -411,10 +561,11 @@ class ImportListRequest(_message.Message):
         kind: Global___ListKind.ValueType = ...,
         entries: _abc.Iterable[Global___ListEntry] | None = ...,
         allow_empty: _builtins.bool = ...,
+        drop_urls: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_empty", b"allow_empty", "entries", b"entries", "kind", b"kind", "name", b"name", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_empty", b"allow_empty", "drop_urls", b"drop_urls", "entries", b"entries", "kind", b"kind", "name", b"name", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -439,6 +590,70 @@ class ImportListResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ImportListResponse: _TypeAlias = ImportListResponse  # noqa: Y015
+
+@_typing.final
+class SetListUrlsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    URLS_FIELD_NUMBER: _builtins.int
+    CATEGORY_FIELD_NUMBER: _builtins.int
+    INTERVAL_SECONDS_FIELD_NUMBER: _builtins.int
+    ALLOW_SHRINK_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    name: _builtins.str
+    kind: Global___ListKind.ValueType
+    """Needed only to make a new list."""
+    category: _builtins.str
+    """For entries that have none; of a TagPack, the tags to take."""
+    interval_seconds: _builtins.int
+    """6 hours by default, and a week at most."""
+    allow_shrink: _builtins.bool
+    """Takes this one download even if the list loses more than a quarter of its size."""
+    @_builtins.property
+    def urls(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Up to 10, http or https. Their files are read together."""
+
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        kind: Global___ListKind.ValueType = ...,
+        urls: _abc.Iterable[_builtins.str] | None = ...,
+        category: _builtins.str = ...,
+        interval_seconds: _builtins.int = ...,
+        allow_shrink: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_shrink", b"allow_shrink", "category", b"category", "interval_seconds", b"interval_seconds", "kind", b"kind", "name", b"name", "request_id", b"request_id", "urls", b"urls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetListUrlsRequest: _TypeAlias = SetListUrlsRequest  # noqa: Y015
+
+@_typing.final
+class SetListUrlsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def change(self) -> Global___ListChange: ...
+    def __init__(
+        self,
+        *,
+        change: Global___ListChange | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetListUrlsResponse: _TypeAlias = SetListUrlsResponse  # noqa: Y015
 
 @_typing.final
 class ChangeListRequest(_message.Message):
@@ -501,20 +716,26 @@ class ListEntriesRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """100 by default, and 1,000 at most."""
     page_token: _builtins.str
     name: _builtins.str
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """Asks for the entries that were in force then."""
+
     def __init__(
         self,
         *,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         name: _builtins.str = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "page_size", b"page_size", "page_token", b"page_token", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

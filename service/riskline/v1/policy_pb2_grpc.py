@@ -28,6 +28,9 @@ if _version_not_supported:
 class PolicyServiceStub:
     """The address lists and the rules that route decisions beside the model. A change is in force on
     every replica once its reply is sent. `request_id` makes a retry safe.
+
+    Under --four-eyes, a change that can clear more fails with FAILED_PRECONDITION, and is made when
+    another admin sends the same change within 24 hours.
     """
 
     def __init__(self, channel):
@@ -51,10 +54,20 @@ class PolicyServiceStub:
                 request_serializer=riskline_dot_v1_dot_policy__pb2.TestPolicyRequest.SerializeToString,
                 response_deserializer=riskline_dot_v1_dot_policy__pb2.TestPolicyResponse.FromString,
                 _registered_method=True)
+        self.GetLists = channel.unary_unary(
+                '/riskline.v1.PolicyService/GetLists',
+                request_serializer=riskline_dot_v1_dot_policy__pb2.GetListsRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_policy__pb2.GetListsResponse.FromString,
+                _registered_method=True)
         self.ImportList = channel.unary_unary(
                 '/riskline.v1.PolicyService/ImportList',
                 request_serializer=riskline_dot_v1_dot_policy__pb2.ImportListRequest.SerializeToString,
                 response_deserializer=riskline_dot_v1_dot_policy__pb2.ImportListResponse.FromString,
+                _registered_method=True)
+        self.SetListUrls = channel.unary_unary(
+                '/riskline.v1.PolicyService/SetListUrls',
+                request_serializer=riskline_dot_v1_dot_policy__pb2.SetListUrlsRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_policy__pb2.SetListUrlsResponse.FromString,
                 _registered_method=True)
         self.ChangeList = channel.unary_unary(
                 '/riskline.v1.PolicyService/ChangeList',
@@ -71,10 +84,13 @@ class PolicyServiceStub:
 class PolicyServiceServicer:
     """The address lists and the rules that route decisions beside the model. A change is in force on
     every replica once its reply is sent. `request_id` makes a retry safe.
+
+    Under --four-eyes, a change that can clear more fails with FAILED_PRECONDITION, and is made when
+    another admin sends the same change within 24 hours.
     """
 
     def GetPolicy(self, request, context):
-        """Returns the policy in force, and every list.
+        """Returns the policy in force and every list, or an earlier policy.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -94,8 +110,23 @@ class PolicyServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetLists(self, request, context):
+        """Returns every list, as it is or as it was.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ImportList(self, request, context):
         """Replaces a list's entries, as a new version of it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetListUrls(self, request, context):
+        """Replaces a list's entries with what its URLs serve, now and then on a schedule. If this first
+        download fails, nothing changes.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -133,10 +164,20 @@ def add_PolicyServiceServicer_to_server(servicer, server):
                     request_deserializer=riskline_dot_v1_dot_policy__pb2.TestPolicyRequest.FromString,
                     response_serializer=riskline_dot_v1_dot_policy__pb2.TestPolicyResponse.SerializeToString,
             ),
+            'GetLists': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetLists,
+                    request_deserializer=riskline_dot_v1_dot_policy__pb2.GetListsRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_policy__pb2.GetListsResponse.SerializeToString,
+            ),
             'ImportList': grpc.unary_unary_rpc_method_handler(
                     servicer.ImportList,
                     request_deserializer=riskline_dot_v1_dot_policy__pb2.ImportListRequest.FromString,
                     response_serializer=riskline_dot_v1_dot_policy__pb2.ImportListResponse.SerializeToString,
+            ),
+            'SetListUrls': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetListUrls,
+                    request_deserializer=riskline_dot_v1_dot_policy__pb2.SetListUrlsRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_policy__pb2.SetListUrlsResponse.SerializeToString,
             ),
             'ChangeList': grpc.unary_unary_rpc_method_handler(
                     servicer.ChangeList,
@@ -159,6 +200,9 @@ def add_PolicyServiceServicer_to_server(servicer, server):
 class PolicyService:
     """The address lists and the rules that route decisions beside the model. A change is in force on
     every replica once its reply is sent. `request_id` makes a retry safe.
+
+    Under --four-eyes, a change that can clear more fails with FAILED_PRECONDITION, and is made when
+    another admin sends the same change within 24 hours.
     """
 
     @staticmethod
@@ -243,6 +287,33 @@ class PolicyService:
             _registered_method=True)
 
     @staticmethod
+    def GetLists(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.PolicyService/GetLists',
+            riskline_dot_v1_dot_policy__pb2.GetListsRequest.SerializeToString,
+            riskline_dot_v1_dot_policy__pb2.GetListsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ImportList(request,
             target,
             options=(),
@@ -259,6 +330,33 @@ class PolicyService:
             '/riskline.v1.PolicyService/ImportList',
             riskline_dot_v1_dot_policy__pb2.ImportListRequest.SerializeToString,
             riskline_dot_v1_dot_policy__pb2.ImportListResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetListUrls(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.PolicyService/SetListUrls',
+            riskline_dot_v1_dot_policy__pb2.SetListUrlsRequest.SerializeToString,
+            riskline_dot_v1_dot_policy__pb2.SetListUrlsResponse.FromString,
             options,
             channel_credentials,
             insecure,

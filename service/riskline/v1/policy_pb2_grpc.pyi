@@ -29,6 +29,9 @@ GRPC_VERSION: str
 class PolicyServiceStub:
     """The address lists and the rules that route decisions beside the model. A change is in force on
     every replica once its reply is sent. `request_id` makes a retry safe.
+
+    Under --four-eyes, a change that can clear more fails with FAILED_PRECONDITION, and is made when
+    another admin sends the same change within 24 hours.
     """
 
     @_typing.overload
@@ -36,13 +39,19 @@ class PolicyServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> PolicyServiceAsyncStub: ...
     GetPolicy: _grpc.UnaryUnaryMultiCallable[_policy_pb2.GetPolicyRequest, _policy_pb2.GetPolicyResponse]
-    """Returns the policy in force, and every list."""
+    """Returns the policy in force and every list, or an earlier policy."""
     ApplyPolicy: _grpc.UnaryUnaryMultiCallable[_policy_pb2.ApplyPolicyRequest, _policy_pb2.ApplyPolicyResponse]
     """Replaces the policy. One that cannot be read is refused, and the old one stays."""
     TestPolicy: _grpc.UnaryUnaryMultiCallable[_policy_pb2.TestPolicyRequest, _policy_pb2.TestPolicyResponse]
     """Says what a policy would have done to stored decisions. Changes nothing."""
+    GetLists: _grpc.UnaryUnaryMultiCallable[_policy_pb2.GetListsRequest, _policy_pb2.GetListsResponse]
+    """Returns every list, as it is or as it was."""
     ImportList: _grpc.UnaryUnaryMultiCallable[_policy_pb2.ImportListRequest, _policy_pb2.ImportListResponse]
     """Replaces a list's entries, as a new version of it."""
+    SetListUrls: _grpc.UnaryUnaryMultiCallable[_policy_pb2.SetListUrlsRequest, _policy_pb2.SetListUrlsResponse]
+    """Replaces a list's entries with what its URLs serve, now and then on a schedule. If this first
+    download fails, nothing changes.
+    """
     ChangeList: _grpc.UnaryUnaryMultiCallable[_policy_pb2.ChangeListRequest, _policy_pb2.ChangeListResponse]
     """Adds and removes single entries."""
     ListEntries: _grpc.UnaryUnaryMultiCallable[_policy_pb2.ListEntriesRequest, _policy_pb2.ListEntriesResponse]
@@ -52,17 +61,26 @@ class PolicyServiceStub:
 class PolicyServiceAsyncStub(PolicyServiceStub):
     """The address lists and the rules that route decisions beside the model. A change is in force on
     every replica once its reply is sent. `request_id` makes a retry safe.
+
+    Under --four-eyes, a change that can clear more fails with FAILED_PRECONDITION, and is made when
+    another admin sends the same change within 24 hours.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetPolicy: _aio.UnaryUnaryMultiCallable[_policy_pb2.GetPolicyRequest, _policy_pb2.GetPolicyResponse]  # type: ignore[assignment]
-    """Returns the policy in force, and every list."""
+    """Returns the policy in force and every list, or an earlier policy."""
     ApplyPolicy: _aio.UnaryUnaryMultiCallable[_policy_pb2.ApplyPolicyRequest, _policy_pb2.ApplyPolicyResponse]  # type: ignore[assignment]
     """Replaces the policy. One that cannot be read is refused, and the old one stays."""
     TestPolicy: _aio.UnaryUnaryMultiCallable[_policy_pb2.TestPolicyRequest, _policy_pb2.TestPolicyResponse]  # type: ignore[assignment]
     """Says what a policy would have done to stored decisions. Changes nothing."""
+    GetLists: _aio.UnaryUnaryMultiCallable[_policy_pb2.GetListsRequest, _policy_pb2.GetListsResponse]  # type: ignore[assignment]
+    """Returns every list, as it is or as it was."""
     ImportList: _aio.UnaryUnaryMultiCallable[_policy_pb2.ImportListRequest, _policy_pb2.ImportListResponse]  # type: ignore[assignment]
     """Replaces a list's entries, as a new version of it."""
+    SetListUrls: _aio.UnaryUnaryMultiCallable[_policy_pb2.SetListUrlsRequest, _policy_pb2.SetListUrlsResponse]  # type: ignore[assignment]
+    """Replaces a list's entries with what its URLs serve, now and then on a schedule. If this first
+    download fails, nothing changes.
+    """
     ChangeList: _aio.UnaryUnaryMultiCallable[_policy_pb2.ChangeListRequest, _policy_pb2.ChangeListResponse]  # type: ignore[assignment]
     """Adds and removes single entries."""
     ListEntries: _aio.UnaryUnaryMultiCallable[_policy_pb2.ListEntriesRequest, _policy_pb2.ListEntriesResponse]  # type: ignore[assignment]
@@ -71,6 +89,9 @@ class PolicyServiceAsyncStub(PolicyServiceStub):
 class PolicyServiceServicer(metaclass=_abc_1.ABCMeta):
     """The address lists and the rules that route decisions beside the model. A change is in force on
     every replica once its reply is sent. `request_id` makes a retry safe.
+
+    Under --four-eyes, a change that can clear more fails with FAILED_PRECONDITION, and is made when
+    another admin sends the same change within 24 hours.
     """
 
     @_abc_1.abstractmethod
@@ -79,7 +100,7 @@ class PolicyServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _policy_pb2.GetPolicyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_policy_pb2.GetPolicyResponse, _abc.Awaitable[_policy_pb2.GetPolicyResponse]]:
-        """Returns the policy in force, and every list."""
+        """Returns the policy in force and every list, or an earlier policy."""
 
     @_abc_1.abstractmethod
     def ApplyPolicy(
@@ -98,12 +119,30 @@ class PolicyServiceServicer(metaclass=_abc_1.ABCMeta):
         """Says what a policy would have done to stored decisions. Changes nothing."""
 
     @_abc_1.abstractmethod
+    def GetLists(
+        self,
+        request: _policy_pb2.GetListsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_policy_pb2.GetListsResponse, _abc.Awaitable[_policy_pb2.GetListsResponse]]:
+        """Returns every list, as it is or as it was."""
+
+    @_abc_1.abstractmethod
     def ImportList(
         self,
         request: _policy_pb2.ImportListRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_policy_pb2.ImportListResponse, _abc.Awaitable[_policy_pb2.ImportListResponse]]:
         """Replaces a list's entries, as a new version of it."""
+
+    @_abc_1.abstractmethod
+    def SetListUrls(
+        self,
+        request: _policy_pb2.SetListUrlsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_policy_pb2.SetListUrlsResponse, _abc.Awaitable[_policy_pb2.SetListUrlsResponse]]:
+        """Replaces a list's entries with what its URLs serve, now and then on a schedule. If this first
+        download fails, nothing changes.
+        """
 
     @_abc_1.abstractmethod
     def ChangeList(

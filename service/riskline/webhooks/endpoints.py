@@ -2,12 +2,11 @@
 
 import base64
 import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 from riskline.domain.errors import InvalidInputError
+from riskline.domain.urls import is_web_address
 
 SECRET_VARIABLE = "RISKLINE_WEBHOOK_SECRET"
 _SHORTEST_KEY_BYTES = 24
@@ -31,22 +30,13 @@ def id_of(url: str) -> str:
 
 def from_settings(urls: Sequence[str], secrets: str) -> list[Endpoint]:
     for number, url in enumerate(urls, 1):
-        if not _is_web_address(url):
+        if not is_web_address(url):
             raise InvalidInputError(
                 f"--webhook number {number} must be a URL like https://HOST/PATH, in plain ASCII"
             )
     if urls and not secrets.strip():
         raise InvalidInputError(f"--webhook needs {SECRET_VARIABLE} to sign with; {_WAY_OUT}")
     return [Endpoint(url, tuple(map(_key, secrets.split()))) for url in dict.fromkeys(urls)]
-
-
-def _is_web_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        named = bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    return named and parts.scheme in ("http", "https") and bool(re.fullmatch("[!-~]+", url))
 
 
 def _key(secret: str) -> bytes:

@@ -110,3 +110,18 @@ tests:
               summary: Deny list forgotten was last imported 8d 0h 0m 0s ago.
               runbook: docs/monitoring.md#risklineliststale
       - {alertname: RisklineListStale, eval_time: 22m}
+
+  - name: a download must fail again on its retry, and one that is taken ends it
+    interval: 1m
+    input_series:
+      - {series: 'riskline_list_download_failing{job="j", list="gone", kind="deny"}', values: 1x20 0x5}
+      - {series: 'riskline_list_download_failing{job="j", list="blip", kind="deny"}', values: 0x9 1x10 0x5}
+    alert_rule_test:
+      - alertname: RisklineListDownloadFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, list: gone}
+            exp_annotations:
+              summary: List gone keeps its old entries, as its download fails.
+              runbook: docs/monitoring.md#risklinelistdownloadfailing
+      - {alertname: RisklineListDownloadFailing, eval_time: 22m}

@@ -8,22 +8,30 @@ from riskline.domain.addresses import NOBODY
 from riskline.domain.decisions import Versions
 from riskline.domain.policy import AddressList, Entry, Listing, ListKind
 from riskline.store.backends import bulk
-from riskline.store.ledger.tables import listed, lists, policies
+from riskline.store.ledger.list_digests import Digest
+from riskline.store.ledger.list_tables import listed, lists, once_listed, policies
 
 _VERSIONS = bulk.Query(
     "SELECT (SELECT max(version) FROM policies), (SELECT max(version) FROM lists)"
 )
 _LISTINGS = bulk.Query(
-    "SELECT key, list, (SELECT kind FROM lists WHERE name = list), reason "
-    "FROM listed WHERE key {keys}"
+    "SELECT key, list, (SELECT kind FROM lists WHERE lists.name = list), reason, category, name, "
+    "since FROM listed WHERE key {keys}"
 )
-_ENTRIES = bulk.Query(
-    "SELECT key, written, reason FROM listed WHERE list = ? AND key > ? ORDER BY key LIMIT ?"
+_OF_A_LIST = "SELECT key, written, reason, category, name FROM listed WHERE list = ? AND "
+_ENTRIES = bulk.Query(_OF_A_LIST + "key > ? ORDER BY key LIMIT ?")
+_SOME_ENTRIES = bulk.Query(_OF_A_LIST + "key {keys}")
+_COLUMNS = listed.c.keys()
+_SINCE = _COLUMNS.index("since")
+_TAKE_OFF = bulk.Query(
+    f"DELETE FROM listed WHERE list = ? AND key {{keys}} RETURNING {', '.join(_COLUMNS)}"
 )
-_SOME_ENTRIES = bulk.Query("SELECT key, written, reason FROM listed WHERE list = ? AND key {keys}")
-_REMOVE = bulk.Query("DELETE FROM listed WHERE list = ? AND key {keys}")
-_REWORDED = "(key, list) DO UPDATE SET written = excluded.written, reason = excluded.reason"
 _PRECEDENCE = {kind: rank for rank, kind in enumerate(ListKind)}
+_OPPOSITES = {
+    ListKind.DENY: (ListKind.ALLOW, ListKind.OWN),
+    ListKind.ALLOW: (ListKind.DENY,),
+    ListKind.OWN: (ListKind.DENY,),
+}
 
 
 def versions(connection: sa.Connection) -> Versions:
@@ -47,8 +55,10 @@ def every_list(connection: sa.Connection) -> dict[str, AddressList]:
 def listings(connection: sa.Connection, keys: Collection[str]) -> dict[str, list[Listing]]:
     """Of those keys that are listed, each with the list that takes precedence first."""
     found: dict[str, list[Listing]] = {}
-    for key, name, kind, reason in _LISTINGS.rows(connection, keys=list(keys)):
-        found.setdefault(key, []).append(Listing(name, ListKind(kind), reason, name))
+    rows = _LISTINGS.rows(connection, keys=list(keys))
+    for key, list_name, kind, reason, category, name, since in rows:
+        listing = Listing(list_name, ListKind(kind), reason, category or list_name, name, since)
+        found.setdefault(key, []).append(listing)
     # Published lists do hold it, but a mint is nobody's payment.
     found.pop(NOBODY, None)
     for own in found.values():
@@ -60,35 +70,48 @@ def entries(
     connection: sa.Connection, name: str, after: str = "", limit: int = 2**62
 ) -> dict[str, Entry]:
     """By rising key."""
-    return _entries(_ENTRIES.rows(connection, name, after, limit))
+    return as_entries(_ENTRIES.rows(connection, name, after, limit))
 
 
 def entries_among(connection: sa.Connection, name: str, keys: Sequence[str]) -> dict[str, Entry]:
-    return _entries(_SOME_ENTRIES.rows(connection, name, keys=keys))
+    return as_entries(_SOME_ENTRIES.rows(connection, name, keys=keys))
 
 
-def save_list(
-    connection: sa.Connection, saved: AddressList, put: Mapping[str, Entry], removed: Sequence[str]
-) -> None:
-    for part in bulk.in_parts(removed):
-        _REMOVE.rows(connection, saved.name, keys=part)
-    put_entries(connection, saved.name, put)
+def save_list(connection: sa.Connection, saved: AddressList) -> None:
     connection.execute(sa.delete(lists).where(lists.c.name == saved.name))
     connection.execute(sa.insert(lists), saved._asdict() | {"kind": str(saved.kind)})
 
 
-def put_entries(connection: sa.Connection, name: str, put: Mapping[str, Entry]) -> None:
-    rows: bulk.Tuples = [
-        (key, name, "" if entry.written == key else entry.written, entry.reason)
-        for key, entry in sorted(put.items())
+def save_entries(
+    connection: sa.Connection,
+    own: AddressList,
+    added: Mapping[str, Entry],
+    changed: Mapping[str, Entry],
+    removed: Collection[str],
+) -> Digest:
+    """As the list's version. It keeps what they replace, and reads no other entry."""
+    parts = bulk.in_parts([*changed, *removed])
+    ended = sorted(row for part in parts for row in _TAKE_OFF.rows(connection, own.name, keys=part))
+    past = [(*row, own.version) for row in ended]
+    bulk.insert_rows(connection, once_listed, once_listed.c.keys(), past)
+    since = {row[0]: row[_SINCE] for row in ended}
+    begun = [
+        row_of(own, key, entry, since.get(key, own.version))
+        for key, entry in sorted({**added, **changed}.items())
     ]
-    bulk.insert_rows(connection, listed, listed.c.keys(), rows, on_conflict=_REWORDED)
+    bulk.insert_rows(connection, listed, _COLUMNS, begun)
+    return Digest(begun, ended)
+
+
+def row_of(own: AddressList, key: str, entry: Entry, since: int) -> tuple[str | int, ...]:
+    written = "" if entry.written == key else entry.written
+    return key, own.name, own.version, since, written, entry.reason, entry.category, entry.name
 
 
 def conflicts(connection: sa.Connection, own: AddressList, limit: int) -> list[str]:
-    """Its addresses that are both denied and allowed."""
-    opposite = {ListKind.DENY: ListKind.ALLOW, ListKind.ALLOW: ListKind.DENY}.get(own.kind)
-    others = [name for name, other in every_list(connection).items() if other.kind is opposite]
+    """Its addresses that are denied, and also allowed or the operator's own."""
+    opposite = _OPPOSITES.get(own.kind, ())
+    others = [name for name, other in every_list(connection).items() if other.kind in opposite]
     if not others:
         return []
     theirs = listed.alias()
@@ -99,5 +122,8 @@ def conflicts(connection: sa.Connection, own: AddressList, limit: int) -> list[s
     ]
 
 
-def _entries(rows: bulk.Tuples) -> dict[str, Entry]:
-    return {key: Entry(written or key, reason) for key, written, reason in rows}
+def as_entries(rows: bulk.Tuples) -> dict[str, Entry]:
+    return {
+        key: Entry(written or key, reason, category, name)
+        for key, written, reason, category, name in rows
+    }

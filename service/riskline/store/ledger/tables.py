@@ -1,4 +1,4 @@
-"""The tables of the ledger and the policy. Numbers that can pass 64 bits are text."""
+"""The tables of the ledger. Numbers that can pass 64 bits are text."""
 
 from typing import Any
 
@@ -73,17 +73,3 @@ ledger_state = _table("ledger_state", 0, version=BigInteger, assets_version=BigI
 
 assets = _table("assets", 2, chain=Text, id=Text, content=Text)
 prices = _table("prices", 2, symbol=Text, day=Text, usd=Text)
-
-lists = _table(
-    "lists",
-    1,
-    name=Text,
-    kind=Text,
-    version=BigInteger,
-    size=BigInteger,
-    update_time=BigInteger,
-    imported=Boolean,
-)
-# `written` is empty where it is the key.
-listed = _table("listed", 2, key=Text, list=Text, written=Text, reason=Text)
-policies = _table("policies", 1, version=BigInteger, text=Text)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -12,9 +12,12 @@ from riskline.domain.cases import Event, EventKind, Verdict
 from riskline.domain.errors import RequestReusedError, quoted
 from riskline.domain.roles import Author
 from riskline.store.backends.bulk import insert_rows
-from riskline.store.backends.database import Database
 from riskline.store.log.seal import LinkKind, Seal, row_digest
 from riskline.store.log.tables import events
+
+if TYPE_CHECKING:
+    # Opening a database may append events.
+    from riskline.store.backends.database import Database
 
 # What the chain seals of an event, in this order.
 SEALED = (
@@ -89,13 +92,13 @@ def reused(request_id: str) -> RequestReusedError:
     )
 
 
-def after(database: Database, event_id: int, limit: int) -> list[Event]:
+def after(database: "Database", event_id: int, limit: int) -> list[Event]:
     query = sa.select(events).where(events.c.id > event_id).order_by(events.c.id).limit(limit)
     with database.read() as connection:
         return [from_row(row) for row in connection.execute(query)]
 
 
-def time_of(database: Database, event_id: int) -> int | None:
+def time_of(database: "Database", event_id: int) -> int | None:
     query = sa.select(events.c.create_time).where(events.c.id == event_id)
     with database.read() as connection:
         moment: int | None = connection.scalar(query)

@@ -6,11 +6,15 @@ from collections import defaultdict
 import msgspec
 import sqlalchemy as sa
 
-from riskline.domain import addresses, released
+from riskline.domain import addresses, ids, released
+from riskline.domain.cases import Event, EventKind
 from riskline.domain.policy import Entry, ListKind
 from riskline.domain.transfers import Transfer
 from riskline.store.backends import bulk
 from riskline.store.ledger import backlog, policies, rechecks, transfers
+from riskline.store.ledger.list_digests import Digest, sealed_details
+from riskline.store.ledger.list_tables import listed
+from riskline.store.log import events
 
 _log = logging.getLogger(__name__)
 
@@ -23,20 +27,37 @@ _ENTRIES = bulk.Query(
 )
 _ENTRIES_MOVED = bulk.Query("DELETE FROM unmoved_entries WHERE (address, list) <= (?, ?)")
 # Two spellings of one key are now one entry.
-_RECOUNT = "UPDATE lists SET size = (SELECT count(*) FROM listed WHERE list = name)"
+_RECOUNT = "UPDATE lists SET size = (SELECT count(*) FROM listed WHERE list = lists.name)"
+_RESPELLED = "(key, list) DO UPDATE SET written = excluded.written, reason = excluded.reason"
 
 _decode = msgspec.json.Decoder(Transfer).decode
 
 
 def step(connection: sa.Connection) -> bool:
     """Returns whether there was anything to move. The service starts only once there is not."""
-    if not sa.inspect(connection).has_table("unmoved_transfers"):
+    if not is_unfinished(connection):
         return False
     # Transfers go first, so that each denied address finds all that it has sent.
     if not (_move_transfers(connection) or _move_entries(connection)):
         for statement in (_RECOUNT, "DROP TABLE unmoved_transfers", "DROP TABLE unmoved_entries"):
             connection.exec_driver_sql(statement)
+        _seal_lists(connection)
     return True
+
+
+def is_unfinished(connection: sa.Connection) -> bool:
+    return sa.inspect(connection).has_table("unmoved_transfers")
+
+
+def _seal_lists(connection: sa.Connection) -> None:
+    """Their past starts here, at one time for all, with the newest version last."""
+    now = ids.now()
+    for own in sorted(policies.every_list(connection).values(), key=lambda own: own.version):
+        query = sa.select(listed).where(listed.c.list == own.name).order_by(listed.c.key)
+        rows = connection.execute(query.execution_options(yield_per=_ROWS_PER_STEP))
+        details = sealed_details(own, Digest(map(tuple, rows))) | {"baseline": True}
+        note = f"{own.title}, version {own.version}; {own.size:,} entries sealed at the upgrade"
+        events.append(connection, Event(EventKind.LIST_CHANGED, now, note=note, details=details))
 
 
 def _move_transfers(connection: sa.Connection) -> bool:
@@ -58,7 +79,11 @@ def _move_entries(connection: sa.Connection) -> bool:
             own[key] = Entry(written, reason)
     lists = policies.every_list(connection)
     for name, entries in by_list.items():
-        policies.put_entries(connection, name, entries)
+        rows = [
+            policies.row_of(lists[name], key, entry, since=lists[name].version)
+            for key, entry in entries.items()
+        ]
+        bulk.insert_rows(connection, listed, listed.c.keys(), rows, on_conflict=_RESPELLED)
         if lists[name].kind is ListKind.DENY:
             backlog.add_listed(connection, entries, denied=True)
             # A listing now holds for every spelling of its key.

@@ -67,12 +67,42 @@ def upgrade() -> None:
     _create("ledger_state", 0, version=_NUMBER, assets_version=_NUMBER)
     _create("assets", 2, chain=_TEXT, id=_TEXT, content=_TEXT)
     _create("prices", 2, symbol=_TEXT, day=_TEXT, usd=_TEXT)
-    _create("listed", 2, key=_TEXT, list=_TEXT, written=_TEXT, reason=_TEXT)
     for statement in _INDEXES:
         op.execute(f"CREATE {statement}")
     op.execute("INSERT INTO ledger_state VALUES (0, 0)")
     op.execute("INSERT INTO recheck_terms SELECT term, before_id, 0 FROM rechecks")
     op.drop_table("rechecks")
+    _keep_lists()
+
+
+def _keep_lists() -> None:
+    entry = {
+        "key": _TEXT,
+        "list": _TEXT,
+        "version": _NUMBER,
+        "since": _NUMBER,
+        "written": _TEXT,
+        "reason": _TEXT,
+        "category": _TEXT,
+        "name": _TEXT,
+    }
+    _create("listed", 2, **entry)
+    _create("once_listed", 3, **entry, until=_NUMBER)
+    _create(
+        "list_sources",
+        1,
+        list=_TEXT,
+        urls=_TEXT,
+        category=_TEXT,
+        interval_seconds=_NUMBER,
+        due_time=_NUMBER,
+        failure=_TEXT,
+    )
+    _create("proposals", 1, digest=_TEXT, proposer=_TEXT, summary=_TEXT, expire_time=_NUMBER)
+    op.execute(
+        "CREATE INDEX changes_of_lists_and_policy ON events (id) "
+        "WHERE kind IN ('LIST_CHANGED', 'POLICY_APPLIED')"
+    )
 
 
 def _create(table: str, keys: int, /, **columns: Any) -> None:
