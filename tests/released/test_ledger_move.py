@@ -2,18 +2,21 @@
 
 from contextlib import closing
 
+import pytest
 from google.protobuf.json_format import ParseDict
 
 from riskline.client import Cause, Route, Transfer
+from riskline.domain import ids
+from riskline.domain.errors import NotFoundError, TamperedError
 from riskline.domain.transfers import Direction
 from riskline.store.backends.database import Database
-from riskline.store.ledger import accounts, policies, transfers
+from riskline.store.ledger import accounts, list_history, policies, transfers
 from riskline.store.migrations import ledger_move
 from riskline.v1.ledger_pb2 import ScoreTransfersRequest
 from tests.released import ledger as then
 from tests.released.conftest import only
 from tests.support.server import Server, eventually
-from tests.support.stored import run_sql
+from tests.support.stored import run_sql, verify
 from tests.support.transfers import look_up
 
 pytestmark = only("0005")
@@ -95,3 +98,18 @@ def test_transfers_keep_their_ids_and_listings_hold_in_every_spelling(released):
         [missed] = client.list_decisions(subject_id=then.TRON_MULE)
         assert missed.route == Route.ROUTE_CLEAR
         assert "its exposure is 100.0%" in client.get_case(missed.case_id).history[0].note
+
+
+def test_moved_lists_are_sealed_and_their_earlier_past_is_refused(released):
+    before = ids.now()
+    with closing(Database(released.url)) as database:
+        with database.read() as connection:
+            now = list_history.lists_at(connection, ids.now())
+            assert {name: own.size for name, own in now.items()} == {"pools": 1, "stolen": 3}
+            with pytest.raises(NotFoundError, match="kept from the upgrade on"):
+                list_history.lists_at(connection, before)
+            assert list_history.policy_version_at(connection, before) == 1
+        assert verify(database).position
+        run_sql(released.url, "DELETE FROM listed WHERE list = 'pools'")
+        with pytest.raises(TamperedError, match="list pools, version"):
+            verify(database)

@@ -72,9 +72,11 @@ def read_source(message: pb.SetListUrlsRequest) -> ListSource:
             f"interval_seconds is {message.interval_seconds:,}; give up to "
             f"{_LONGEST_INTERVAL_SECONDS:,}, which is a week, or 0 for 6 hours"
         )
+    # A TagPack's filter may name several.
+    chosen = limits.check_text("category", message.category).split(",") if message.category else []
     return ListSource(
         urls=tuple(message.urls),
-        category=message.category and read_category(message.category),
+        category=",".join(map(read_category, chosen)),
         interval_seconds=message.interval_seconds or _USUAL_INTERVAL_SECONDS,
     )
 

@@ -55,7 +55,7 @@ def import_list(
     category: Annotated[
         str,
         typer.Option(
-            metavar="NAME", help="For entries that have none; of a TagPack, the tags to take."
+            metavar="NAME", help="For entries that have none. Of a TagPack, the tags to take: a,b."
         ),
     ] = "",
     every_hours: Annotated[
@@ -73,7 +73,6 @@ def import_list(
     ] = False,
 ) -> None:
     """Replace a list's entries with those of files, or of URLs that the service keeps reading."""
-    category = category and read_category(category)
     urls = [source for source in sources if _URL.match(source)]
     if urls and len(urls) < len(sources):
         raise InvalidInputError("give files or URLs, not both; put the others in a second list")

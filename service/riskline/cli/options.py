@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -23,12 +23,15 @@ class Unit(StrEnum):
 
 def _read_time(text: str) -> datetime:
     try:
-        return datetime.fromisoformat(text.removesuffix(" UTC"))
+        time = datetime.fromisoformat(text.removesuffix(" UTC"))
     except ValueError:
         raise InvalidInputError(
             f"--at {quoted(text)} is not a time; write it as 2024-03-01T14:30:00, which is UTC, "
             "or add a zone such as +02:00"
         ) from None
+    if not 1970 <= time.year < 9999:
+        raise InvalidInputError(f"--at {quoted(text)} is out of range; check its year")
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 AtOption = Annotated[

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 
 from riskline.client._connection import Connection
+from riskline.client._scoring import timestamp
 from riskline.v1 import policy_pb2 as pb
 
 # Addresses or whole entries, or a reason for each address.
@@ -12,11 +13,13 @@ Entries = Iterable[str | pb.ListEntry] | Mapping[str, str]
 
 class PolicyCalls(Connection):
     def get_policy(self, *, version: int = 0, at: datetime | None = None) -> pb.GetPolicyResponse:
-        """With `version` or `at`, only that policy. A time without a zone is UTC."""
-        return self._call(self._policy.GetPolicy, pb.GetPolicyRequest(version=version, time=at))
+        """With `version` or `at`, only that policy."""
+        request = pb.GetPolicyRequest(version=version, time=timestamp("at", at))
+        return self._call(self._policy.GetPolicy, request)
 
     def get_lists(self, *, at: datetime | None = None) -> list[pb.AddressList]:
-        return list(self._call(self._policy.GetLists, pb.GetListsRequest(time=at)).lists)
+        request = pb.GetListsRequest(time=timestamp("at", at))
+        return list(self._call(self._policy.GetLists, request).lists)
 
     def apply_policy(self, toml: str) -> pb.ApplyPolicyResponse:
         return self._call(self._policy.ApplyPolicy, pb.ApplyPolicyRequest(policy=toml))
@@ -77,7 +80,7 @@ class PolicyCalls(Connection):
         return self._call(self._policy.ChangeList, request).change
 
     def list_entries(self, name: str, *, at: datetime | None = None) -> Iterator[pb.ListEntry]:
-        request = pb.ListEntriesRequest(name=name, time=at)
+        request = pb.ListEntriesRequest(name=name, time=timestamp("at", at))
         for page in self._pages(self._policy.ListEntries, request):
             yield from page.entries
 

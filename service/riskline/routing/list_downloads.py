@@ -81,7 +81,7 @@ async def _fetch(session: aiohttp.ClientSession, url: str, stem: Path, room: int
     for _ in range(_MOST_REDIRECTS + 1):
         async with session.get(place, allow_redirects=False) as reply:
             if reply.status not in _REDIRECTS or "location" not in reply.headers:
-                return await _save(reply, stem.with_name(stem.name + _suffix(url, reply)), room)
+                return await _save(reply, stem.with_name(stem.name + _ending(url, reply)), room)
             onward = place.join(yarl.URL(reply.headers["location"], encoded=True))
         # Publishers do hand their files over to a store, but only TLS vouches for that.
         if onward.origin() != place.origin() and not onward.scheme == place.scheme == "https":
@@ -103,11 +103,13 @@ async def _save(reply: aiohttp.ClientResponse, path: Path, room: int) -> Path:
     return path
 
 
-def _suffix(url: str, reply: aiohttp.ClientResponse) -> str:
-    """The readers tell some formats by it."""
-    if named := _SUFFIX.search(PurePosixPath(urlsplit(url).path).name.lower()):
-        return named[0]
-    return next((f".{own}" for own in _FORMATS if reply.content_type.endswith(own)), ".txt")
+def _ending(url: str, reply: aiohttp.ClientResponse) -> str:
+    """As much of its name as the readers need to tell its format."""
+    name = PurePosixPath(urlsplit(url).path).name.lower()
+    role = "-comments" if "comments" in name else ""
+    if suffix := _SUFFIX.search(name):
+        return role + suffix[0]
+    return role + next((f".{own}" for own in _FORMATS if reply.content_type.endswith(own)), ".txt")
 
 
 def _problem(error: Exception) -> str:

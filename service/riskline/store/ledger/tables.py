@@ -1,20 +1,9 @@
 """The tables of the ledger. Numbers that can pass 64 bits are text."""
 
-from typing import Any
+from sqlalchemy import BigInteger, Boolean, Index, Integer
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table
-
-from riskline.store.tables import Text, metadata, where
-
-
-def _table(name: str, keys: int, /, **columns: Any) -> Table:
-    """The first `keys` columns are the primary key."""
-    own = (
-        Column(column, kind, primary_key=index < keys, nullable=False, autoincrement=False)
-        for index, (column, kind) in enumerate(columns.items())
-    )
-    return Table(name, metadata, *own, sqlite_with_rowid=not keys)
-
+from riskline.store.tables import Text, where
+from riskline.store.tables import keyed_table as _table
 
 # Each transfer that counts, as the report that stands. The content is a `Transfer` as a JSON array,
 # its parties are accounts, and an unknown block is -1.
