@@ -79,6 +79,25 @@ def test_the_command_fails_on_a_deleted_deny_list(sqlite_url):
     assert "verification failed: list thefts was deleted" in refusal(riskline(*command))
 
 
+def test_one_added_entry_costs_no_pass_over_its_list(sqlite_url):
+    def count_steps(connection, *_):
+        connection.set_progress_handler(lambda: steps.append(None), 10)
+
+    steps = []
+    with closing(Database(sqlite_url)) as database:
+        allowed = {key: Entry(key) for key in ("x", "y")}
+        changes.import_list(database, "friends", ListKind.ALLOW, allowed, ADMIN)
+        many = {f"k{number}": Entry(f"k{number}") for number in range(5_000)}
+        changes.import_list(database, "long", ListKind.DENY, many, ADMIN)
+        sa.event.listen(sa.Pool, "checkout", count_steps)
+        try:
+            made = changes.change_list(database, "long", None, {"x": Entry("x")}, [], ADMIN)
+        finally:
+            sa.event.remove(sa.Pool, "checkout", count_steps)
+    assert made.conflicts == ["x"]
+    assert 0 < len(steps) < len(many) / 10
+
+
 def test_any_run_of_changes_reads_back_as_it_was_and_verifies(database):
     draw, keys = random.Random(7), [*"abcdefgh", "é", "名", "\U0001f600"]
     held, since, past = {"one": {}, "two": {}}, {}, []

@@ -102,7 +102,7 @@ def test_trust_needs_two_for_the_same_address_each_time(service, kind):
 
 
 def test_assets_and_prices_need_two(service):
-    asset = Asset(chain="base", id=fresh_address(), symbol="NEW", decimals=6)
+    asset = Asset(chain="base", contract=fresh_address(), symbol="NEW", decimals=6)
     service.by_both(lambda admin: admin.add_asset(asset))
     for usd in (2000, 1):
         prices = {date(2024, 3, 1): Decimal(usd)}

@@ -128,7 +128,8 @@ def _change(
     if isinstance(outcome := database.write(write), ConflictError):
         raise outcome
     own, event = outcome
-    return list_edits.report(database, own, event, list_warnings(wanted))
+    added = None if whole else list(wanted)
+    return list_edits.report(database, own, event, list_warnings(wanted), added)
 
 
 def _consent(

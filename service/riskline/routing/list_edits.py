@@ -1,7 +1,7 @@
 """One change of a list's entries: what it does, which part can clear more, and saving it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from riskline.domain import ids
@@ -120,10 +120,15 @@ def save(
 
 
 def report(
-    database: Database, own: AddressList, event: Event | None, warnings: Sequence[str]
+    database: Database,
+    own: AddressList,
+    event: Event | None,
+    warnings: Sequence[str],
+    added: Collection[str] | None = None,
 ) -> ListChange:
+    """Given the keys that were `added`, it looks for conflicts only among those."""
     with database.read() as connection:
-        conflicts = policies.conflicts(connection, own, _CONFLICTS_SHOWN)
+        conflicts = policies.conflicts(connection, own, added, _CONFLICTS_SHOWN)
     counts = (event and event.details) or {}
     return ListChange(own, counts.get("added", 0), counts.get("removed", 0), conflicts, warnings)
 

@@ -246,7 +246,7 @@ class ListChange(_message.Message):
     def list(self) -> Global___AddressList: ...
     @_builtins.property
     def conflicts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Up to 100 of the list's addresses that are both denied and allowed. They are denied."""
+        """Up to 100 of the addresses given that are denied, and also allowed or own. They are denied."""
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

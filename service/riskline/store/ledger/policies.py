@@ -108,7 +108,9 @@ def row_of(own: AddressList, key: str, entry: Entry, since: int) -> tuple[str | 
     return key, own.name, own.version, since, written, entry.reason, entry.category, entry.name
 
 
-def conflicts(connection: sa.Connection, own: AddressList, limit: int) -> list[str]:
+def conflicts(
+    connection: sa.Connection, own: AddressList, among: Collection[str] | None, limit: int
+) -> list[str]:
     """Its addresses that are denied, and also allowed or the operator's own."""
     opposite = _OPPOSITES.get(own.kind, ())
     others = [name for name, other in every_list(connection).items() if other.kind in opposite]
@@ -117,6 +119,8 @@ def conflicts(connection: sa.Connection, own: AddressList, limit: int) -> list[s
     theirs = listed.alias()
     also = sa.exists().where(theirs.c.key == listed.c.key, theirs.c.list.in_(others))
     query = sa.select(listed.c.key, listed.c.written).where(listed.c.list == own.name, also)
+    if among is not None:
+        query = query.where(listed.c.key.in_(among))
     return [
         written or key for key, written in connection.execute(query.order_by("key").limit(limit))
     ]
