@@ -11,6 +11,7 @@ from riskline.domain.errors import TamperedError
 from riskline.domain.policy import Entry, ListKind
 from riskline.domain.roles import Author
 from riskline.routing import changes
+from riskline.store.backends.bulk import driver
 from riskline.store.backends.database import Database
 from riskline.store.ledger import list_history, list_proof, policies
 from tests.support.server import refusal, riskline
@@ -80,8 +81,8 @@ def test_the_command_fails_on_a_deleted_deny_list(sqlite_url):
 
 
 def test_one_added_entry_costs_no_pass_over_its_list(sqlite_url):
-    def count_steps(connection, *_):
-        connection.set_progress_handler(lambda: steps.append(None), 10)
+    def count_steps(connection):
+        driver(connection).set_progress_handler(lambda: steps.append(None), 10)
 
     steps = []
     with closing(Database(sqlite_url)) as database:
@@ -89,11 +90,11 @@ def test_one_added_entry_costs_no_pass_over_its_list(sqlite_url):
         changes.import_list(database, "friends", ListKind.ALLOW, allowed, ADMIN)
         many = {f"k{number}": Entry(f"k{number}") for number in range(5_000)}
         changes.import_list(database, "long", ListKind.DENY, many, ADMIN)
-        sa.event.listen(sa.Pool, "checkout", count_steps)
-        try:
-            made = changes.change_list(database, "long", None, {"x": Entry("x")}, [], ADMIN)
-        finally:
-            sa.event.remove(sa.Pool, "checkout", count_steps)
+        # The store keeps both connections, and uses them again.
+        database.write(count_steps)
+        with database.read() as connection:
+            count_steps(connection)
+        made = changes.change_list(database, "long", None, {"x": Entry("x")}, [], ADMIN)
     assert made.conflicts == ["x"]
     assert 0 < len(steps) < len(many) / 10
 

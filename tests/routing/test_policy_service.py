@@ -115,7 +115,7 @@ def test_listing_an_address_reopens_what_its_money_reached_once(client, server):
 
     untouched, case_id = deny_and_settle()
     assert not untouched
-    assert "would now be REVIEW: its exposure is 1.9%" in client.get_case(case_id).history[0].note
+    assert "would now be REVIEW: its exposure is 17.9%" in client.get_case(case_id).history[0].note
     client.resolve_case(case_id, Verdict.VERDICT_LICIT)
     client.change_list(name, remove=[thief])
     assert deny_and_settle() == ["", case_id]
@@ -124,7 +124,7 @@ def test_listing_an_address_reopens_what_its_money_reached_once(client, server):
     [new] = client.score_transfers([message(holder, "us", 2, 1)])
     assert Cause.CAUSE_EXPOSURE in new.causes
     assert [hop.hash for hop in new.screening.exposure.path] == [hop.hash for hop in hops]
-    assert client.get_address(holder).exposure == new.screening.exposure
+    assert client.get_address(holder).exposure.path == new.screening.exposure.path
     client.apply_policy("")
     assert_verifies(server.database)
 

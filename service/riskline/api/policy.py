@@ -16,7 +16,8 @@ from riskline.domain.errors import InvalidInputError, NotFoundError, quoted
 from riskline.domain.messages import read_time
 from riskline.domain.policy import ListKind
 from riskline.domain.roles import READERS, Caller, Role
-from riskline.routing import changes, list_urls, policy, stored
+from riskline.routing import changes, list_urls, policy
+from riskline.routing.trial import try_policy
 from riskline.store import proposals
 from riskline.store.backends.database import Connection
 from riskline.store.ledger import backlog, list_history, list_sources, policies
@@ -75,14 +76,15 @@ class PolicyServicer(Servicer):
             policy.parse(request.policy, self._features),
             request.decisions or _USUAL_TRIAL,
         )
-        trial = await asyncio.to_thread(stored.try_policy, self._database, tried, count)
+        trial = await asyncio.to_thread(try_policy, self._database, tried, count)
         return pb.TestPolicyResponse(
             before=_route_counts(trial.before),
             after=_route_counts(trial.after),
             rules=[
                 pb.RuleCount(name=name, routed=trial.routed[name], changed=trial.changed[name])
-                for name, _, _ in tried.rules
+                for name in (rule.name for rule in tried.rules)
             ],
+            warnings=trial.warnings,
         )
 
     @unary(Role.ADMIN)
