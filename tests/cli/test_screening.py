@@ -108,7 +108,7 @@ def test_addresses_are_decided_on_at_the_end_of_their_history(run):
         (b, "1", 30),
         (unseen, "0", 0),
     ]
-    assert f"on both a deny and an allow list, and so denied: {a}" in result.stderr
+    assert f"also an allow or own list, and so denied: {a}" in result.stderr
     assert "no history is known of 1 address." in result.stderr
 
 

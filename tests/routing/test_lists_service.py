@@ -125,6 +125,7 @@ def test_a_looser_policy_needs_two_and_each_is_read_back(service):
         service.ann.get_policy(at=times[0] + timedelta(days=1))
     shown = service.command("policy", "show", "--at", times[1].isoformat(), by="eve")
     assert (shown.stdout, shown.stderr[:26]) == (texts[0], "Policy version 1, applied ")
+    assert service.ann.apply_policy(texts[0]).version == 3
 
 
 def test_commands_keep_categories_and_show_a_list_as_it_was(service, tmp_path):

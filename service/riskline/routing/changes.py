@@ -10,7 +10,8 @@ from riskline.domain.policy import AddressList, Entry, ListKind, list_warnings
 from riskline.domain.roles import Author
 from riskline.routing import list_edits
 from riskline.routing.list_edits import Edit, ListChange
-from riskline.routing.policy import only_tightens, parse
+from riskline.routing.policy import parse
+from riskline.routing.rules import only_tightens
 from riskline.store import proposals
 from riskline.store.backends.database import Connection, Database
 from riskline.store.ledger import list_sources, policies, state

@@ -298,7 +298,3 @@ def _check_table(table: Any, place: str, known: Collection[str] | None) -> dict[
 
 def _at(place: str, problem: str) -> InvalidInputError:
     return InvalidInputError(f"the policy is refused: {place} {problem}")
-
-
-def only_tightens(old: Policy, new: Policy) -> bool:
-    return False
