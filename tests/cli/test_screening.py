@@ -108,7 +108,7 @@ def test_addresses_are_decided_on_at_the_end_of_their_history(run):
         (b, "1", 30),
         (unseen, "0", 0),
     ]
-    assert f"on both a deny and an allow list, and so denied: {a}" in result.stderr
+    assert f"also an allow or own list, and so denied: {a}" in result.stderr
     assert "no history is known of 1 address." in result.stderr
 
 
@@ -163,7 +163,9 @@ def test_lists_are_imported_changed_and_shown(served):
     imported = served("lists import ours l.csv --kind deny", l_csv=f"address,reason\n{a},=1\n{c},")
     assert "2 added, 0 removed, 2 in all" in imported.stdout
     assert "0 added, 1 removed, 1 in all" in served(f"lists remove ours {c.upper()}").stdout
-    assert rows(served("lists show ours")) == [{"address": a, "reason": "'=1"}]
+    assert rows(served("lists show ours")) == [
+        {"address": a, "reason": "'=1", "category": "", "name": ""}
+    ]
     assert a in served(f"lists add friends {a} --kind allow --reason partner").stderr
     assert [
         line.split()[:3] for line in sorted(served("lists list").stdout.splitlines()) if line
