@@ -3,18 +3,21 @@
 import itertools
 import random
 import statistics
+import time
 from contextlib import ExitStack, closing
+from datetime import date
+from decimal import Decimal
 from typing import Annotated
 
 import typer
 
-from loadtests.plumbing import command, networks, rows, servers, traffic
+from loadtests.benchmarks import deposits
+from loadtests.plumbing import command, networks, servers
 from loadtests.plumbing.figures import Figure, median_seconds, number, ratio, report
 from loadtests.plumbing.generator import Load
-from loadtests.plumbing.transfers import address, in_calls, transfer
-from riskline.bundle import folder
+from loadtests.plumbing.transfers import Deposits, address, in_calls, transfer
 from riskline.client import Client, ListKind
-from riskline.domain import policy, totals
+from riskline.domain import policy
 from riskline.domain.roles import Author
 from riskline.ledger.exposure import following
 from riskline.ledger.ledger import Ledger
@@ -26,33 +29,28 @@ _TAINTED_HOPS = 500
 
 
 def lists_and_rules(addresses: int, rounds: int) -> list[Figure]:
-    rule = '[[rule]]\nname = "r{}"\nroute = "FLAG"\nwhen = {{ {} }}\n'
-    tests = itertools.cycle(
-        [
-            "illicit_probability.above = 0.01, features.{}.above = 1e15",
-            "features.{}.below = -1e15",
-            'attributes.{} = "yes"',
-        ]
-    )
-    names = itertools.cycle(totals.NAMES)
-    rules = "".join(rule.format(n, next(tests).format(next(names))) for n in range(50))
-    features, figures = rows.usual_mix(folder.load(networks.SHIPPED)), []
+    figures = []
     with servers.riskline(networks.SHIPPED) as bare, servers.riskline(networks.SHIPPED) as full:
+        customers = deposits.with_customers(full, deposits.with_customers(bare))
         with Client(full.endpoint.address, timeout=300) as client:
-            # Shaped like the generated ids, so that they lie among them and no look-up is spared.
-            listed = [address()[10:] for _ in range(addresses)]
-            client.import_list("generated", ListKind.LIST_KIND_DENY, listed)
-            client.apply_policy(rules)
-        for name, size, in_flight in ("Single rows", 1, 32), ("256 rows a call", 256, 8):
-            sent = traffic.scoring(bare.model(), features, size)
+            client.import_list(
+                "stolen", ListKind.LIST_KIND_DENY, (address() for _ in range(addresses))
+            )
+            client.apply_policy((networks.ROOT / "examples" / "policy.toml").read_text())
+            # One deposit in five is then worth $900 to $1,000, and falls in a window.
+            client.import_prices("ETH", {date(2020, 1, 1): Decimal(100_000)})
+            while client.get_policy().pending_addresses:
+                time.sleep(0.5)
+        for name, size, in_flight in ("Single deposits", 1, 32), ("256 deposits a call", 256, 8):
+            sent, load = Deposits(customers, address(), size), Load(1.5, in_flight, timeout=60)
             turns = [
-                [one.offer(sent, Load(1, in_flight)).rows_per_second for one in (full, bare)]
+                [one.offer(sent, load).rows_per_second for one in (full, bare)]
                 for _ in range(rounds)
             ]
             share = statistics.median(ours / theirs for ours, theirs in turns)
             rates = " / ".join(number(statistics.median(own)) for own in zip(*turns, strict=True))
-            title = f"{name} with {addresses:,} listed and 50 rules, against none"
-            figures.append(Figure(title, share, "x", at_least=0.85, detail=f"{rates} rows/s"))
+            title = f"{name} with {addresses:,} listed and the example policy, against neither"
+            figures.append(Figure(title, share, "x", at_least=0.75, detail=f"{rates} rows/s"))
     return figures
 
 

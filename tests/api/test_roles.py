@@ -14,7 +14,8 @@ from tests.support.server import Server
 ROLES = ("scorer", "reviewer", "auditor", "admin")
 # An admin may call everything. A new RPC fails the test until it is listed here.
 ALLOWED = {
-    ("scorer",): "Score ScoreStream ScoreGraph RecordTransfers ScoreTransfers WithdrawBlock",
+    ("scorer",): """Score ScoreStream ScoreGraph RecordTransfers ScoreTransfers WithdrawBlock
+        CheckWithdrawal""",
     ("scorer", "reviewer", "auditor"): """GetDecision ListDecisions GetModel WatchEvents GetAddress
         ListAssets ServerReflectionInfo""",
     ("reviewer", "auditor"): """ReplayDecision ListCases GetCase ExportCase ExportSubject

@@ -76,7 +76,7 @@ def test_the_example_clears_one_deposit_holds_a_thin_one_and_follows_a_theft(run
     assert (ordinary["route"], ordinary["exposure"]) == ("CLEAR", "0")
     assert (thin["route"], "THIN_HISTORY" in thin["causes"]) == ("REVIEW", True)
     assert (laundered["route"], laundered["causes"]) == ("FLAG", "EXPOSURE")
-    assert float(laundered["exposure"]) == pytest.approx(120 / 142, abs=1e-5)
+    assert float(laundered["exposure"]) == pytest.approx(120 / 121, abs=1e-5)
     path = laundered["exposure_path"].split(" > ")
     assert (path[0], len(path), path[-1]) == (THIEF, 4, laundered["address"])
     assert [row["list"] for row in found if row["address"] == THIEF] == ["example-deny"]

@@ -194,6 +194,10 @@ def test_a_bad_policy_is_refused_with_its_place(policy, cause):
         ("[exposure]\nreview = 0.2\n" + rule("amount = 1"), False),
         ("[exposure]\nreview_payments_to = []\n" + rule("amount = 1"), False),
         (rule("amount = 2"), False),
+        (
+            rule("amount = 2", name="s") + rule("amount = 3", "FLAG", "t") + rule("amount = 1"),
+            False,
+        ),
         (rule("amount = 1") + OVERRIDES, False),
         (rule("amount = 1") + rule("amount = 2", "CLEAR", "s"), False),
     ],

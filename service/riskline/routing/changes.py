@@ -8,13 +8,13 @@ from riskline.domain.cases import Event, EventKind
 from riskline.domain.errors import ConflictError, InvalidInputError, quoted
 from riskline.domain.policy import AddressList, Entry, ListKind, list_warnings
 from riskline.domain.roles import Author
-from riskline.routing import list_edits
+from riskline.routing import list_edits, stored
 from riskline.routing.list_edits import Edit, ListChange
 from riskline.routing.policy import parse
 from riskline.routing.rules import only_tightens
 from riskline.store import proposals
 from riskline.store.backends.database import Connection, Database
-from riskline.store.ledger import list_sources, policies, state
+from riskline.store.ledger import hits, list_sources, policies, state
 from riskline.store.log import events
 from riskline.store.proposals import Consent
 
@@ -32,6 +32,11 @@ def apply_policy(
     rules = len(policy.rules)
     request = events.request_of(author, "policy", digest)
 
+    with database.read() as connection:
+        before = parse(policies.text_of(connection, policies.versions(connection).policy)).windows
+    started, new_windows = ids.now(), [own for own in policy.windows if own not in before]
+    stored.fill_windows(database, new_windows)
+
     def write(connection: Connection) -> int | ConflictError:
         if earlier := events.made_by(connection, request):
             return int((earlier.details or {})["version"])
@@ -47,6 +52,8 @@ def apply_policy(
             return proposals.propose(connection, consent, author, summary)
         version += 1
         policies.add_policy(connection, version, text)
+        kept = {own.name for own in policy.windows}
+        hits.drop_windows(connection, {own.name for own in parse(old_text).windows} - kept)
         note, details = f"version {version}, {rules} rules", {"version": version, "sha256": digest}
         event = Event(EventKind.POLICY_APPLIED, ids.now(), author.name, note, details=details)
         events.append(connection, proposals.use(connection, consent, event), request)
@@ -54,6 +61,8 @@ def apply_policy(
 
     if isinstance(outcome := database.write(write, alone=True), ConflictError):
         raise outcome
+    # For what was decided meanwhile.
+    stored.fill_windows(database, new_windows, since=started)
     return outcome, rules
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from decimal import Decimal
+from itertools import combinations
 from typing import Any, NamedTuple
 
 from riskline.domain.decisions import Route
@@ -78,8 +79,14 @@ def only_tightens(old: Policy, new: Policy) -> bool:
     remaining = iter(new.rules)
     kept_in_order = all(rule in remaining for rule in old.rules)
     added = [rule for rule in new.rules if rule not in old.rules]
+    # The first rule that matches decides, so a new review can hide a later flag.
+    hides_a_flag = any(
+        first in added and first.route is Route.REVIEW and later.route is Route.FLAG
+        for first, later in combinations(new.rules, 2)
+    )
     return (
         kept_in_order
+        and not hides_a_flag
         and not any(rule.route is Route.CLEAR or rule.overrides_exposure for rule in added)
         and new.flag_exposure <= old.flag_exposure
         and new.review_exposure <= old.review_exposure

@@ -2,12 +2,11 @@
 
 from sqlalchemy import BigInteger, Boolean, Index, Integer
 
-from riskline.store.tables import Text, where
-from riskline.store.tables import keyed_table as _table
+from riskline.store.tables import Text, keyed_table, where
 
 # Each transfer that counts, as the report that stands. The content is a `Transfer` as a JSON array,
 # its parties are accounts, and an unknown block is -1.
-transfers = _table(
+transfers = keyed_table(
     "transfers",
     0,
     identity=Text,
@@ -24,7 +23,7 @@ Index("transfers_by_payee", transfers.c.payee, transfers.c.time)
 Index("transfers_by_block", transfers.c.chain, transfers.c.block, **where("block >= 0"))
 
 # The best report from each other block that a transfer was seen in, in case a block is withdrawn.
-other_reports = _table(
+other_reports = keyed_table(
     "other_reports",
     3,
     identity=Text,
@@ -35,35 +34,35 @@ other_reports = _table(
     content=Text,
 )
 Index("other_reports_by_block", other_reports.c.chain, other_reports.c.block)
-withdrawn_blocks = _table("withdrawn_blocks", 2, hash=Text, chain=Text)
+withdrawn_blocks = keyed_table("withdrawn_blocks", 2, hash=Text, chain=Text)
 
 # An account's totals at the end of a moment, and when each thing that they count once first
 # appeared, by their hashes. Both only spare reading a history again.
-summaries = _table("summaries", 2, account=Text, time=BigInteger, content=Text)
-first_seen = _table("first_seen", 2, account=BigInteger, mark=BigInteger, time=BigInteger)
+summaries = keyed_table("summaries", 2, account=Text, time=BigInteger, content=Text)
+first_seen = keyed_table("first_seen", 2, account=BigInteger, mark=BigInteger, time=BigInteger)
 
 # The parts of a transfer that came from listed addresses, and what each mostly came by.
-taints = _table("taints", 1, identity=Text, sources=Text, content=Text)
+taints = keyed_table("taints", 1, identity=Text, sources=Text, content=Text)
 # The keys that exposure has reached, with the ledger's version when it last changed for each.
-traced = _table("traced", 1, key=Text, version=BigInteger)
+traced = keyed_table("traced", 1, key=Text, version=BigInteger)
 # What a traced account had received at the end of a moment.
-holdings = _table("holdings", 2, account=Text, time=BigInteger, content=Text)
+holdings = keyed_table("holdings", 2, account=Text, time=BigInteger, content=Text)
 # Accounts whose payments must be worked out again from a time on, and how many to read at once.
-backlog = _table("backlog", 1, account=Text, time=BigInteger, span=Integer)
+backlog = keyed_table("backlog", 1, account=Text, time=BigInteger, span=Integer)
 Index("backlog_by_time", backlog.c.time)
 
 # Terms whose decisions must be routed again, the last one that was, and the ledger's version when
 # the term was added.
-rechecks = _table("recheck_terms", 1, term=Text, before_id=Text, version=BigInteger)
+rechecks = keyed_table("recheck_terms", 1, term=Text, before_id=Text, version=BigInteger)
 Index("recheck_terms_by_progress", rechecks.c.before_id)
 
 # The transfers that a rule's window counts for a customer or an address.
-window_hits = _table(
+window_hits = keyed_table(
     "window_hits", 3, owner=Text, time=BigInteger, transaction_id=Text, content=Text
 )
 
 # One row. The first number rises when exposure changes, and the second with assets and prices.
-ledger_state = _table("ledger_state", 0, version=BigInteger, assets_version=BigInteger)
+ledger_state = keyed_table("ledger_state", 0, version=BigInteger, assets_version=BigInteger)
 
-assets = _table("assets", 2, chain=Text, id=Text, content=Text)
-prices = _table("prices", 2, symbol=Text, day=Text, usd=Text)
+assets = keyed_table("assets", 2, chain=Text, id=Text, content=Text)
+prices = keyed_table("prices", 2, symbol=Text, day=Text, usd=Text)
