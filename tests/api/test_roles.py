@@ -14,17 +14,17 @@ from tests.support.server import Server
 ROLES = ("scorer", "reviewer", "auditor", "admin")
 # An admin may call everything. A new RPC fails the test until it is listed here.
 ALLOWED = {
-    ("scorer",): "Score ScoreStream ScoreGraph RecordTransfers ScoreTransfers WithdrawBlock",
+    ("scorer",): """Score ScoreStream ScoreGraph RecordTransfers ScoreTransfers WithdrawBlock
+        CheckWithdrawal""",
     ("scorer", "reviewer", "auditor"): """GetDecision ListDecisions GetModel WatchEvents GetAddress
         ListAssets ServerReflectionInfo""",
     ("reviewer", "auditor"): """ReplayDecision ListCases GetCase ExportCase ExportSubject
-        GetOverview ListLabels CompareOnLabels GetPolicy ListEntries""",
+        GetOverview ListLabels CompareOnLabels GetPolicy GetLists ListEntries""",
     ("reviewer",): """OpenCase ClaimCase RenewLease ReleaseLease CommentOnCase EscalateCase
         ResolveCase ApproveCase ReopenCase UpholdVerdict ImportLabels""",
     ("auditor",): "ListModelVersions ExportModel",
     (): """RegisterModel ShadowModel PromoteModel RollBackModel ApplyPolicy TestPolicy ImportList
-        AddAsset ImportPrices
-        ChangeList""",
+        SetListUrls ChangeList AddAsset ImportPrices""",
 }
 
 

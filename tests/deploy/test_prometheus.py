@@ -18,6 +18,7 @@ from tests.deploy.prometheus import Prometheus
 from tests.deploy.support import DASHBOARDS, DEPLOY, RULES, program
 from tests.support import accounts
 from tests.support.load import Load
+from tests.support.publisher import publishing
 from tests.support.receiver import Receiver
 from tests.support.server import Server, eventually
 from tests.support.variants import reviews_everything, variant
@@ -67,7 +68,8 @@ def scraped(request, tmp_path_factory):
     ):
         client = server.client
         deposit = Transfer(hash="h", sender="bad", recipient="us", amount="1", time={"seconds": 1})
-        client.import_list("sanctions", LIST_KIND_DENY, [deposit.sender])
+        with publishing() as publisher:
+            client.set_list_urls("sanctions", LIST_KIND_DENY, [publisher.serve("/", "bad")])
         client.score_transfers([deposit])
         reviews_everything(folder / "next")
         client.shadow_model(client.register_model(folder / "next"))
