@@ -22,7 +22,8 @@ class ModelServicer(Servicer):
 
     @unary(Role.SCORER, *READERS)
     async def GetModel(self, request: pb.GetModelRequest, _: Caller) -> pb.GetModelResponse:
-        return pb.GetModelResponse(model=replies.model(self._registry.slot(request.name).live))
+        find = self._registry.slot_for_transfers if request.for_transfers else self._registry.slot
+        return pb.GetModelResponse(model=replies.model(find(request.name).live))
 
     @unary(Role.AUDITOR)
     async def ListModelVersions(

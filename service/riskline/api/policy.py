@@ -9,7 +9,7 @@ from riskline.api import list_messages, replies, requests
 from riskline.api.calls import Gate, Servicer, unary
 from riskline.api.paging import read_page
 from riskline.api.parts import Parts
-from riskline.domain import addresses, ids, limits
+from riskline.domain import addresses, ids, limits, totals
 from riskline.domain.cases import SECOND
 from riskline.domain.decisions import Route
 from riskline.domain.errors import InvalidInputError, NotFoundError, quoted
@@ -34,7 +34,7 @@ class PolicyServicer(Servicer):
         self._database, self._author = parts.database, parts.author
         self._features = {
             name for slot in parts.registry.slots.values() for name in slot.schema.names
-        }
+        }.union(totals.NAMES)
 
     @unary(*READERS)
     async def GetPolicy(self, request: pb.GetPolicyRequest, caller: Caller) -> pb.GetPolicyResponse:

@@ -31,6 +31,7 @@ _NUMBERS = struct.Struct("<BdBdBdBd").pack
 def decisions(made: Decisions) -> bytes:
     """Field 1 of every scoring reply, encoded. A message for each row would cost twice as much."""
     shared = _shared_fields(made.stamp.moment, made.provenance, made.versions)
+    calibrated = _calibrated_fields(made) if made.details else {}
     prefix, details, case_ids = made.stamp.prefix.encode(), made.details, made.case_ids
     rows = zip(
         made.transaction_ids, made.subject_ids, made.numbers.tolist(), made.codes, strict=True
@@ -39,7 +40,8 @@ def decisions(made: Decisions) -> bytes:
     for row, (name, subject, (mean, unmoved, information, percentile), code) in enumerate(rows):
         text = name.encode()
         numbers = _NUMBERS(0x19, mean, 0x21, unmoved, 0x29, information, 0x31, percentile)
-        one = _ROW % (prefix, row, _head(2, len(text)), text, numbers, _route_fields(code), shared)
+        common = calibrated.get(row, shared)
+        one = _ROW % (prefix, row, _head(2, len(text)), text, numbers, _route_fields(code), common)
         if subject:
             one += _head(13, len(text := subject.encode())) + text
         if row in details or row in case_ids:
@@ -65,7 +67,8 @@ def decision(record: Decision) -> decision_pb2.Decision:
         subject_id=record.subject_id,
         case_id=record.case_id or "",
     )
-    shared = _shared_fields(record.create_time, record.provenance, record.versions)
+    provenance = record.provenance._replace(thresholds=record.thresholds)
+    shared = _shared_fields(record.create_time, provenance, record.versions)
     message.MergeFromString(shared + _route_fields(code_of(score)))
     found = record.lineage, record.screening, record.grounds, score.reasons, score.sweep
     _add_details(message, Details(None, None, (), False, *found))
@@ -96,6 +99,8 @@ def _add_details(message: decision_pb2.Decision, details: Details) -> None:
         own = message.screening
         own.address, own.history_length = known.address, known.history_length
         own.chain = known.chain
+        if known.advisory:
+            own.advisory = True
         if known.looks_like:
             own.looks_like = known.looks_like
         _fill_exposure(own.exposure, known.exposure, known.value)
@@ -251,6 +256,17 @@ def model(model: Model) -> models_pb2.Model:
         id_column=schema.id_column,
         unused_columns=schema.unused_columns,
     )
+
+
+def _calibrated_fields(made: Decisions) -> dict[int, bytes]:
+    """For the rows on chains that have thresholds of their own."""
+    return {
+        row: _shared_fields(
+            made.stamp.moment, made.provenance._replace(thresholds=thresholds), made.versions
+        )
+        for row, own in made.details.items()
+        if own.screening and (thresholds := own.screening.calibrated)
+    }
 
 
 def _shared_fields(moment: int, provenance: Provenance, versions: Versions) -> bytes:

@@ -8,7 +8,7 @@ from decimal import Decimal
 import numpy as np
 
 from riskline.api.requests import at_row, read_attributes, read_choice
-from riskline.domain import addresses, chains, ids, limits, reports, totals
+from riskline.domain import addresses, chains, features, ids, limits, reports
 from riskline.domain.assets import Asset
 from riskline.domain.batches import Call, Details, Question
 from riskline.domain.errors import InvalidInputError, quoted
@@ -84,11 +84,11 @@ def _planned(sent: Transfer) -> Transfer:
 def _empty_call(
     message: ledger_pb2.ScoreTransfersRequest | ledger_pb2.CheckWithdrawalRequest, slot: Slot
 ) -> Call:
-    if slot.is_graph or not totals.LABELS.keys() >= set(slot.schema.names):
-        unknown = [quoted(name) for name in slot.schema.names if name not in totals.LABELS]
+    if slot.feature_set is None:
+        needs = "a graph" if slot.is_graph else quoted(features.first_unknown(slot.schema.names))
         raise InvalidInputError(
-            f"model {slot.name} takes {unknown[0] if unknown else 'a graph'}, which the ledger "
-            "does not give; use a model of an address's totals"
+            f"model {slot.name} takes {needs}, which the ledger does not give; "
+            "use a model of an address's habits or totals"
         )
     request_id = limits.check_text("request_id", message.request_id)
     return Call(request_id, slot.name, [], [], np.empty((0, 0), "f4"), explain=message.explain)

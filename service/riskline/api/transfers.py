@@ -7,7 +7,7 @@ from riskline.api import replies, requests, transfer_requests
 from riskline.api.calls import Gate, Servicer, unary
 from riskline.api.parts import Parts
 from riskline.api.scoring import off_the_loop
-from riskline.domain import addresses, assets, totals
+from riskline.domain import addresses, assets, habits, totals
 from riskline.domain.batches import Question
 from riskline.domain.roles import READERS, Author, Caller, Role
 from riskline.ledger import changes, ledger
@@ -37,7 +37,7 @@ class TransferServicer(Servicer):
 
     @unary(Role.SCORER)
     async def ScoreTransfers(self, request: pb.ScoreTransfersRequest, _: Caller) -> bytes:
-        slot = self._parts.registry.slot(request.model)
+        slot = self._parts.registry.slot_for_transfers(request.model)
         rows = requests.count_rows("transfers", len(request.transfers) + len(request.addresses))
         with self._admission.admit(rows, request.ByteSize()):
             call = await off_the_loop(rows, transfer_requests.read_transfers_call, request, slot)
@@ -47,7 +47,7 @@ class TransferServicer(Servicer):
 
     @unary(Role.SCORER)
     async def CheckWithdrawal(self, request: pb.CheckWithdrawalRequest, _: Caller) -> bytes:
-        slot = self._parts.registry.slot(request.model)
+        slot = self._parts.registry.slot_for_transfers(request.model)
         with self._admission.admit(1, request.ByteSize()):
             call = transfer_requests.read_withdrawal_call(request, slot)
             made = await self._parts.scorer.score(call)
@@ -96,13 +96,14 @@ class TransferServicer(Servicer):
     def _address(self, question: Question) -> pb.GetAddressResponse:
         key = addresses.key(question.address)
         with self._database.read() as connection:
-            [(known, values)] = ledger.look_up(connection, [question])
+            [(known, of_totals, of_habits)] = ledger.look_up(connection, [question])
             listings = policies.listings(connection, [key]).get(key, [])
         return pb.GetAddressResponse(
             address=known.address,
             chain=known.chain,
             history_length=known.history_length,
-            totals=dict(zip(totals.NAMES, values, strict=True)),
+            totals=dict(zip(totals.NAMES, of_totals, strict=True)),
+            habits=dict(zip(habits.NAMES, of_habits, strict=True)),
             exposure=replies.exposure(known.exposure),
             listings=map(replies.listing, listings),
         )

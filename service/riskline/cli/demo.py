@@ -11,8 +11,8 @@ import typer
 
 from riskline.cli import invented
 from riskline.cli.remote import PATIENCE, Remote, with_remote
-from riskline.domain import totals
 from riskline.domain.arrays import Float64s
+from riskline.domain.features import FeatureSet
 from riskline.v1.decision_pb2 import Decision, Route, Transaction
 
 if TYPE_CHECKING:
@@ -33,11 +33,10 @@ def demo(
     """Send invented transactions, to fill the console. They are stored like any others."""
     random = np.random.default_rng()
     with remote.connect(timeout=PATIENCE) as client:
-        model = client.get_model(model_name)
-        of_totals = all(feature.name in totals.NAMES for feature in model.features)
-        send = (
-            _send_transfers if of_totals and not model.HasField("online_thresholds") else _send_rows
-        )
+        model = client.get_model(model_name, for_transfers=True)
+        from_ledger = FeatureSet.holding(feature.name for feature in model.features)
+        is_graph = model.HasField("online_thresholds")
+        send = _send_transfers if from_ledger and not is_graph else _send_rows
         made = send(client, model, count, random)
     routes = Counter(decision.route for decision in made)
     print(

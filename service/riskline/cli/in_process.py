@@ -11,6 +11,7 @@ from typing import Self
 from riskline.api import list_messages, replies, requests, transfer_requests
 from riskline.bundle import folder
 from riskline.client._policy import Entries, entry_messages
+from riskline.domain import totals
 from riskline.domain.batches import Decisions
 from riskline.domain.cases import ReviewSettings
 from riskline.domain.policy import ListKind
@@ -58,7 +59,7 @@ class InProcess:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def get_model(self, name: str = "") -> models_pb2.Model:
+    def get_model(self, name: str = "", *, for_transfers: bool = True) -> models_pb2.Model:
         return replies.model(self._slot.live)
 
     def record_transfers(self, sent: Iterable[transfer_pb2.Transfer]) -> int:
@@ -89,9 +90,8 @@ class InProcess:
         return list_messages.list_change(change)
 
     def apply_policy(self, toml: str) -> policy_pb2.ApplyPolicyResponse:
-        version, rules = changes.apply_policy(
-            self._database, toml, self._slot.schema.names, _AUTHOR
-        )
+        features = [*self._slot.schema.names, *totals.NAMES]
+        version, rules = changes.apply_policy(self._database, toml, features, _AUTHOR)
         return policy_pb2.ApplyPolicyResponse(version=version, rules=rules)
 
     def _score_transfers(

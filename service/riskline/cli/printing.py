@@ -153,6 +153,7 @@ def print_grounds(decision: Decision) -> None:
         "list": decision.routing.list,
         "causes": ", ".join(words(Cause, cause) for cause in decision.causes),
         "alerts": ", ".join(decision.routing.alerts),
+        "score": "advisory on this chain or token" * screening.advisory,
         "looks like": screening.looks_like,
         "exposure": f"{exposure.share:.1%}{_dollars(exposure.usd)}" * bool(exposure.path),
         "address's exposure": f"{exposure.address_share:.1%}" * bool(exposure.address_share),

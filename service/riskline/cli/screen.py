@@ -64,7 +64,7 @@ def screen(
         bool, typer.Option("--explain", help="Add the reasons, and the path behind any exposure.")
     ] = False,
     features: Annotated[
-        bool, typer.Option("--features", help="Add the totals that were scored.")
+        bool, typer.Option("--features", help="Add the features that were scored.")
     ] = False,
     unit: UnitOption = Unit.ETHER,
     decimal: DecimalOption = None,
@@ -98,7 +98,7 @@ def screen(
         if remote.server is None:
             from riskline.cli.in_process import InProcess
 
-            gate = resources.enter_context(InProcess(model or shipped.BUNDLE, engine, device))
+            gate = resources.enter_context(InProcess(model or shipped.DEPOSITS, engine, device))
             lists = {
                 KindName.DENY: deny,
                 KindName.ALLOW: allow,

@@ -19,8 +19,9 @@ from riskline.cli.policy import policy_text
 from riskline.cli.recording import ahead
 from riskline.cli.results import Result, ResultWriter, cell
 from riskline.client import Client
-from riskline.domain import assets, totals
+from riskline.domain import assets
 from riskline.domain.errors import InvalidInputError, quoted
+from riskline.domain.features import FeatureSet, first_unknown, label
 from riskline.domain.messages import transfer_message
 from riskline.domain.transfers import Direction
 from riskline.domain.values import plain
@@ -77,15 +78,15 @@ class Screener:
         self, gate: Gate, model_name: str, server: str | None, *, explain: bool, features: bool
     ) -> None:
         self._gate, self._server, self._explain, self._features = gate, server, explain, features
-        self._model = gate.get_model(model_name)
+        self._model = gate.get_model(model_name, for_transfers=True)
         names = [feature.name for feature in self._model.features]
-        if unknown := [name for name in names if name not in totals.NAMES]:
+        if FeatureSet.holding(names) is None:
             raise InvalidInputError(
-                f"model {self._model.name} needs {quoted(unknown[0])}, which transfers do not "
-                "give; use riskline score with it"
+                f"model {self._model.name} needs {quoted(first_unknown(names))}, which "
+                "transfers do not give; use riskline score with it"
             )
         more = ["exposure", "hash", "address", "rule", "list", "chain", "asset", "value_usd"]
-        more += "exposure_usd", "address_exposure", "categories", "alerts"
+        more += "exposure_usd", "address_exposure", "categories", "alerts", "advisory"
         more += ["exposure_path"] * explain + names * features
         self._output = ResultWriter(stored=server is not None, explain=explain, more=more)
         self._id = uuid.uuid4().hex
@@ -162,10 +163,11 @@ class Screener:
         exposure = screening.exposure
         categories = " ".join(f"{own.category}={own.share:.6g}" for own in exposure.categories)
         more += exposure.usd, exposure.address_share, categories, "; ".join(routing.alerts)
+        more.append("true" if screening.advisory else "false")
         more += [_path(screening.exposure)] * self._explain
         self._output.write(
             decision.transaction_id,
-            Result.of(decision, totals.label),
+            Result.of(decision, label),
             [*map(cell, more), *map(str, np.frombuffer(packed_features, "<f4"))],
         )
 

@@ -43,7 +43,7 @@ def _pem(name: str, about: str) -> Any:
 def serve(
     model: Annotated[
         list[Path] | None,
-        _setting("model", "A bundle; repeat for several. Default: Ethereum's.", metavar="DIR"),
+        _setting("model", "A bundle to serve instead of ethereum; may be repeated.", metavar="DIR"),
     ] = None,
     host: Annotated[
         str, _setting("host", "Any but loopback needs keys or --insecure.")
@@ -113,7 +113,7 @@ def serve(
     if math.isnan(audit_share + case_due_hours + shutdown_delay_seconds):
         raise InvalidInputError("a setting is NaN; give a number")
     settings = Settings(
-        models=model or [shipped.BUNDLE],
+        models=model or [],
         host=host,
         port=port,
         http_port=http_port,

@@ -9,8 +9,9 @@ from riskline.v1 import models_pb2 as pb
 
 
 class ModelCalls(Connection):
-    def get_model(self, name: str = "") -> pb.Model:
-        return self._call(self._models.GetModel, pb.GetModelRequest(name=name)).model
+    def get_model(self, name: str = "", *, for_transfers: bool = False) -> pb.Model:
+        request = pb.GetModelRequest(name=name, for_transfers=for_transfers)
+        return self._call(self._models.GetModel, request).model
 
     def list_model_versions(self, name: str = "") -> Iterator[pb.ModelVersion]:
         request = pb.ListModelVersionsRequest(name=name)

@@ -11,7 +11,7 @@ import jinja2
 from starlette.responses import HTMLResponse
 
 from riskline.console.visitors import Visitor
-from riskline.domain import errors, ids, totals
+from riskline.domain import errors, features, ids
 from riskline.domain.cases import DAY, HOUR, SECOND, outcome
 from riskline.domain.roles import Role
 from riskline.domain.values import written_amount
@@ -105,7 +105,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.globals.update(address=address, amount=written_amount, outcome_of=outcome)
 _TEMPLATES.filters.update(
     short=_short,
-    label=totals.label,
+    label=features.label,
     clock=clock,
     words=words,
     span=_span,

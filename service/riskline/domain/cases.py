@@ -270,5 +270,5 @@ def outcome(decision: Decision, case: Case | None, withdrawn: bool) -> Outcome:
 
 def leaning(decision: Decision) -> Verdict:
     """The verdict that would agree with the model."""
-    flagged = decision.score.illicit_probability >= decision.provenance.thresholds.flag_probability
+    flagged = decision.score.illicit_probability >= decision.thresholds.flag_probability
     return Verdict.ILLICIT if flagged else Verdict.LICIT

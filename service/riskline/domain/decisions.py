@@ -174,6 +174,12 @@ class Screening(NamedTuple):
     tallies: dict[str, Tally] | None = None
     # The model did not learn from its chain or asset, so its score held nothing.
     advisory: bool = False
+    # The thresholds that decided, where its chain has its own.
+    calibrated: Thresholds | None = None
+    # A receipt of value was known before the transfer.
+    funded: bool = False
+    # Those that the policy's rules name, where the model took habits.
+    totals: dict[str, float] | None = None
 
     @property
     def is_stale(self) -> bool:
@@ -219,6 +225,10 @@ class Decision(NamedTuple):
     screening: Screening | None = None
     grounds: Grounds | None = None
     versions: Versions = Versions()
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return (self.screening and self.screening.calibrated) or self.provenance.thresholds
 
     @property
     def only_waits(self) -> bool:

@@ -41,8 +41,3 @@ LABELS = {
     "erc20_uniq_rec_token_name": "Token names received",
 }
 NAMES = tuple(LABELS)
-
-
-def label(feature: str) -> str:
-    """Other models' features keep their own names."""
-    return LABELS.get(feature, feature)

@@ -1,13 +1,14 @@
 """The ledger as a stage: it records under a short lock, and reads outside it."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 from riskline.domain import addresses, chains, released
 from riskline.domain.batches import Question
 from riskline.domain.decisions import Decision, Exposure, Screening
+from riskline.domain.features import FeatureSet
 from riskline.domain.transfers import Direction, Source, Transfer
 from riskline.ledger import history, recording
 from riskline.ledger.exposure import following, reading
@@ -23,13 +24,17 @@ from riskline.telemetry.metrics import Metrics
 # In transfers read. Deposits wait for a step, so it is short.
 _BACKLOG_IN_A_STEP = 256
 
+# What a screening has from the model and the policy of its time.
+_KEPT_FROM_THEN = "looks_like", "tallies", "advisory", "calibrated", "totals"
+
 _Result = TypeVar("_Result")
 
 
 class Known(NamedTuple):
     screening: Screening
-    # In the order of `domain.totals.NAMES`.
+    # Each in the order of its names, and empty unless it was asked for.
     totals: list[float]
+    habits: list[float]
 
 
 class Answers(NamedTuple):
@@ -71,15 +76,19 @@ class Ledger:
             return place(connection, questions, valuer)
 
     def answer(
-        self, connection: Connection, questions: Sequence[Question], viewpoints: list[Viewpoint]
+        self,
+        connection: Connection,
+        questions: Sequence[Question],
+        viewpoints: list[Viewpoint],
+        sets: Collection[FeatureSet],
     ) -> Answers:
         """Its cost is bounded by the number of questions."""
         now = state.read(connection)
-        totals = history.read(connection, viewpoints, to_the_end=False)
+        read = history.read(connection, viewpoints, sets, to_the_end=False)
         valuer = self.valuer(connection, now)
         exposures = reading.exposures(connection, viewpoints, now, valuer)
-        known = _known(questions, viewpoints, totals, exposures, valuer)
-        return Answers(known, viewpoints, now, totals.summaries)
+        known = _known(questions, viewpoints, read, exposures, valuer)
+        return Answers(known, viewpoints, now, read.summaries)
 
     def screenings_now(self, connection: Connection, then: Sequence[Screening]) -> list[Screening]:
         """Earlier decisions' screenings, with today's exposure."""
@@ -89,9 +98,9 @@ class Ledger:
         viewpoints = place(connection, questions, valuer)
         exposures = reading.exposures(connection, viewpoints, now, valuer)
         return [
-            _screening(question, viewpoint, one.history_length, exposure, valuer)._replace(
-                looks_like=one.looks_like, tallies=one.tallies
-            )
+            _screening(
+                question, viewpoint, one.history_length, one.funded, exposure, valuer
+            )._replace(**{name: getattr(one, name) for name in _KEPT_FROM_THEN})
             for question, viewpoint, one, exposure in zip(
                 questions, viewpoints, then, exposures, strict=True
             )
@@ -104,7 +113,7 @@ class Ledger:
     def summarise_step(self, viewpoint: Viewpoint) -> bool:
         """One page of a long history. Returns whether the viewpoint is still out of reach."""
         with self.database.read() as connection:
-            [found], made = history.read(connection, [viewpoint], to_the_end=False)
+            [found], made = history.read(connection, [viewpoint], (), to_the_end=False)
         self.keep(made)
         return found is None
 
@@ -145,9 +154,9 @@ def look_up(connection: Connection, questions: Sequence[Question]) -> list[Known
     """Of addresses. It stores nothing, and reads histories of any length."""
     valuer = Valuer(assets.added(connection), assets.every_price(connection))
     viewpoints = place(connection, questions, valuer)
-    totals = history.read(connection, viewpoints, to_the_end=True)
+    read = history.read(connection, viewpoints, list(FeatureSet), to_the_end=True)
     exposures = reading.exposures(connection, viewpoints, state.read(connection), valuer)
-    return list(filter(None, _known(questions, viewpoints, totals, exposures, valuer)))
+    return list(filter(None, _known(questions, viewpoints, read, exposures, valuer)))
 
 
 def place(connection: Connection, questions: Sequence[Question], valuer: Valuer) -> list[Viewpoint]:
@@ -235,21 +244,30 @@ def _viewpoints(
 def _known(
     questions: Sequence[Question],
     viewpoints: Sequence[Viewpoint],
-    totals: history.Reading,
+    read: history.Reading,
     exposures: Sequence[Exposure],
     valuer: Valuer,
 ) -> list[Known | None]:
     return [
         found
-        and Known(_screening(question, viewpoint, found.length, exposure, valuer), found.values)
+        and Known(
+            _screening(question, viewpoint, found.length, found.funded, exposure, valuer),
+            found.totals,
+            found.habits,
+        )
         for question, viewpoint, found, exposure in zip(
-            questions, viewpoints, totals.rows, exposures, strict=True
+            questions, viewpoints, read.rows, exposures, strict=True
         )
     ]
 
 
 def _screening(
-    question: Question, viewpoint: Viewpoint, length: int, exposure: Exposure, valuer: Valuer
+    question: Question,
+    viewpoint: Viewpoint,
+    length: int,
+    funded: bool,
+    exposure: Exposure,
+    valuer: Valuer,
 ) -> Screening:
     transfer = question.transfer and valuer.in_known_units(question.transfer)
     return Screening(
@@ -262,4 +280,5 @@ def _screening(
         value=transfer and valuer.value(transfer, question.value_usd),
         withdrawn=viewpoint.withdrawn,
         planned=question.planned,
+        funded=funded,
     )

@@ -4,10 +4,11 @@ The caller holds the ledger.
 """
 
 from collections.abc import Sequence
+from itertools import chain
 
 from riskline.domain.transfers import END_OF_TIME
 from riskline.ledger.exposure import following, roles
-from riskline.ledger.totals import Totals
+from riskline.ledger.profile import Profile
 from riskline.store.backends.database import Connection
 from riskline.store.ledger import (
     accounts,
@@ -55,7 +56,8 @@ def _unsee(connection: Connection, left: Sequence[Row]) -> None:
     for row in left:
         transfer = row.transfer
         for account, address in (row.sender, transfer.sender), (row.payee, transfer.payee):
-            summaries.drop_sightings(connection, account, Totals(address).marks(transfer), row.time)
+            marks = Profile.restored(address, row.chain).marks(transfer)
+            summaries.drop_sightings(connection, account, [*chain(*marks)], row.time)
 
 
 def _follow_exposure(connection: Connection, change: Change, since: dict[str, int]) -> None:

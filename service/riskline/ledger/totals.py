@@ -75,7 +75,7 @@ class Totals:
 
     def add(self, transfer: Transfer, marks: list[str] | None = None) -> list[str]:
         """Returns those of its `marks` that this transfer is the first to have."""
-        if transfer.kind is Kind.INTERNAL:
+        if not self.counts(transfer):
             return []
         sent, received, created, tokens_sent, tokens_received, own = self.amounts
         wait, self.length = 0, self.length + 1
@@ -98,6 +98,10 @@ class Totals:
             self.seen.add(mark)
             self.distinct[mark[0]] = self.distinct.get(mark[0], 0) + 1
         return new
+
+    @staticmethod
+    def counts(transfer: Transfer) -> bool:
+        return transfer.kind is not Kind.INTERNAL
 
     def after(self, transfer: Transfer) -> "Totals":
         """What they would be with one more. These stay as they are."""

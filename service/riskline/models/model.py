@@ -9,6 +9,7 @@ import numpy as np
 from riskline.bundle.folder import Bundle
 from riskline.domain.arrays import Bools, Float32s, Float64s, Indices
 from riskline.domain.decisions import Provenance, Reason, Thresholds
+from riskline.domain.features import FeatureSet
 from riskline.engines.base import Engine, Runtime
 from riskline.engines.uncertainty import Estimate, probabilities, summarise
 from riskline.graphs.cones import Cone
@@ -69,6 +70,8 @@ class Model(ABC):
         self.bundle, reference = bundle, bundle.reference
         self.name = bundle.manifest.name
         self.schema = bundle.manifest.inputs
+        # None for a model that the ledger cannot feed.
+        self.feature_set = None if bundle.manifest.graph else FeatureSet.holding(self.schema.names)
         self.thresholds = thresholds or bundle.manifest.thresholds
         self.runtime, self.device, self._reasons = runtime, reasons.device, reasons
         self._scale = self._scale_of(self.thresholds, reference.mutual_information_quantiles)

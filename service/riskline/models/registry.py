@@ -4,8 +4,10 @@ import logging
 import threading
 from collections.abc import Sequence
 
+from riskline.bundle import folder, shipped
 from riskline.bundle.folder import Bundle
 from riskline.domain.errors import ConflictError, InvalidInputError, NotFoundError, quoted
+from riskline.domain.features import FeatureSet
 from riskline.models.model import Model
 from riskline.models.opener import Opener
 from riskline.models.shadow import Shadow
@@ -20,13 +22,21 @@ _log = logging.getLogger(__name__)
 
 class Registry:
     def __init__(
-        self, configured: Sequence[Bundle], opener: Opener, database: Database, metrics: Metrics
+        self, given: Sequence[Bundle], opener: Opener, database: Database, metrics: Metrics
     ) -> None:
         self.opener, self._database, self._metrics = opener, database, metrics
         self._lock = threading.Lock()
         self._unusable: set[str] = set()
         self.slots: dict[str, Slot] = {}
         deployed = self._deployments()
+        self._given = {bundle.manifest.name for bundle in given}
+        configured = [*given] or [folder.load(shipped.BUNDLE)]
+        self._for_rows = [bundle.manifest.name for bundle in configured]
+        deposits = folder.load(shipped.DEPOSITS)
+        self._deposits = deposits.manifest.name
+        if self._deposits not in self._given:
+            configured.append(deposits)
+        self._configured = {bundle.manifest.name: bundle.version for bundle in configured}
         for bundle in configured:
             name = bundle.manifest.name
             if name in self.slots:
@@ -42,14 +52,32 @@ class Registry:
         self.follow_store()
 
     def slot(self, name: str) -> Slot:
-        if name in self.slots:
-            return self.slots[name]
-        if not name and len(self.slots) == 1:
-            return next(iter(self.slots.values()))
-        served = ", ".join(self.slots)
-        if not name:
-            raise InvalidInputError(f"model is empty; name one of {served}")
-        raise NotFoundError(f"model {quoted(name)} is not served here; name one of {served}")
+        """With no name, the one that scores rows of features."""
+        return self._named(name) if name else self._only(self._for_rows)
+
+    def slot_for_transfers(self, name: str) -> Slot:
+        """With no name, `deposits`, unless the operator chose another that the ledger feeds."""
+        if name:
+            return self._named(name)
+        chosen = [
+            own
+            for own in self.slots.values()
+            if own.name in self._given or own.live.bundle.version != self._configured[own.name]
+        ]
+        of_totals = [own.name for own in chosen if own.feature_set is FeatureSet.TOTALS]
+        of_habits = [own.name for own in chosen if own.feature_set and own.name in self._given]
+        return self._only(of_totals or of_habits or [self._deposits])
+
+    def _named(self, name: str) -> Slot:
+        if name not in self.slots:
+            served = ", ".join(self.slots)
+            raise NotFoundError(f"model {quoted(name)} is not served here; name one of {served}")
+        return self.slots[name]
+
+    def _only(self, names: Sequence[str]) -> Slot:
+        if len(names) > 1:
+            raise InvalidInputError(f"model is empty; name one of {', '.join(names)}")
+        return self.slots[names[0]]
 
     def prepare(self, version: str, *, background: bool = False) -> Model:
         """Verifies and warms a stored version, and checks that it can stand in for the live one."""

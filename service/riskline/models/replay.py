@@ -9,9 +9,9 @@ from riskline.domain.batches import route_and_causes
 from riskline.domain.decisions import Decision, GraphMode, Provenance, Score, Stored
 from riskline.domain.errors import NotFoundError, quoted
 from riskline.graphs.cones import Cone
+from riskline.models import judging
 from riskline.models.model import Model, Rows
 from riskline.models.opener import Opener
-from riskline.routing import model_rules
 from riskline.routing.router import Router
 from riskline.routing.stored import routed_again
 from riskline.store import bundles
@@ -33,10 +33,9 @@ class Replayer:
         then = stored.decision
         model = self._model(then.provenance)
         scores = model.sweep(rows)
-        codes = model_rules.decide(scores.estimate, scores.out_of_range, then.provenance.thresholds)
-        code, shortest = int(codes[target]), model.bundle.manifest.shortest_history
-        if then.screening and then.screening.history_length < shortest:
-            code = model_rules.with_thin_history(code)
+        screenings = {target: then.screening} if then.screening else {}
+        codes = judging.by_score(scores, screenings)
+        code = int(judging.with_thin_histories(model, codes, screenings)[target])
         [why] = scores.explain(np.array([target])) if explain or then.score.sweep else [((), ())]
         score = Score._make((*scores.numbers[target].tolist(), *route_and_causes(code), *why))
 
@@ -74,7 +73,7 @@ def _rows(connection: Connection, stored: Stored) -> tuple[Rows, int]:
 def matches(stored: Decision, replayed: Decision) -> bool:
     """Batches and devices round differently, so this allows what parity between engines does."""
     then, now = stored.score, replayed.score
-    threshold = stored.provenance.thresholds.review_mutual_information
+    threshold = stored.thresholds.review_mutual_information
     return (
         now.route is then.route
         and abs(now.illicit_probability - then.illicit_probability) <= 1e-4

@@ -4,11 +4,14 @@ import logging
 import threading
 import time
 from collections import Counter
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from riskline.domain.batches import ROUTE_SHIFT, Codes
+from riskline.domain.decisions import Screening
+from riskline.models import judging
 from riskline.models.model import Model, Rows
-from riskline.routing.model_rules import decide, reviewed
+from riskline.routing.model_rules import reviewed
 from riskline.store.deployments import ShadowTally
 from riskline.telemetry.metrics import Metrics
 
@@ -30,13 +33,15 @@ class Shadow:
         self._working = False
         self._free_time = 0.0
 
-    def offer(self, rows: Rows, live: Codes, *, congested: bool) -> None:
+    def offer(
+        self, rows: Rows, screenings: Mapping[int, Screening], live: Codes, *, congested: bool
+    ) -> None:
         """Never waits. `live` is what the live model alone made of the rows."""
         with self._lock:
             taken = not (congested or self._working or time.monotonic() < self._free_time)
             self._working |= taken
         if taken:
-            self._worker.submit(self._compare, rows, live)
+            self._worker.submit(self._compare, rows, screenings, live)
         else:
             self._count(shed=len(live))
 
@@ -46,11 +51,16 @@ class Shadow:
             counts, self._counts = self._counts, Counter()
         return ShadowTally(**{f"{outcome}_rows": count for outcome, count in counts.items()})
 
-    def _compare(self, rows: Rows, live: Codes) -> None:
+    def _compare(self, rows: Rows, screenings: Mapping[int, Screening], live: Codes) -> None:
         started, own = time.monotonic(), live[:0]
         try:
             scores = self.model.sweep(rows.first(_ROWS_AT_ONCE))
-            own = decide(scores.estimate, scores.out_of_range, scores.provenance.thresholds)
+            scoped = {
+                row: judging.in_scope(self.model.bundle.manifest, screening)
+                for row, screening in screenings.items()
+                if row < _ROWS_AT_ONCE
+            }
+            own = judging.by_score(scores, scoped)
         except Exception:
             _log.exception("The shadow model failed")
         compared = live[: len(own)]

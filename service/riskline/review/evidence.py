@@ -155,7 +155,7 @@ def _decision(decision: Decision, inputs: Inputs) -> dict[str, Any]:
             **score._asdict(),
             "reasons": [reason._asdict() for reason in score.reasons],
             **provenance._asdict(),
-            "thresholds": asdict(provenance.thresholds),
+            "thresholds": asdict(decision.thresholds),
             "rule": grounds.rule if grounds else "",
             "list": grounds.deciding_list if grounds else "",
             "alerts": grounds.alerts if grounds else (),
@@ -172,6 +172,7 @@ def screening_document(known: Screening) -> dict[str, Any]:
     exposure = known.exposure
     return known._asdict() | {
         "transfer": known.transfer and transfer_document(known.transfer, known.value),
+        "calibrated": bool(known.calibrated),
         "value": known.value and known.value._asdict(),
         "tallies": {name: tally._asdict() for name, tally in (known.tallies or {}).items()},
         "exposure": _with_path(exposure)

@@ -11,8 +11,8 @@ from riskline.domain.batches import route_and_causes
 from riskline.domain.cases import CONCLUSIVE, Case, CaseState, Event, EventKind, LateLabel, Verdict
 from riskline.domain.decisions import Decision, Inputs, Route
 from riskline.domain.errors import InvalidInputError
+from riskline.models import judging
 from riskline.models.model import Model, Rows
-from riskline.routing import model_rules
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Connection, Database
 from riskline.store.cases import labels, queue
@@ -137,7 +137,12 @@ def compare(database: Database, name: str, versions: Sequence[Model]) -> tuple[M
         scores = model.sweep(
             Rows(np.array([[row[n] for n in names] for _, row in usable], np.float32))
         )
-        codes = model_rules.decide(scores.estimate, scores.out_of_range, model.thresholds)
+        screenings = {
+            row: judging.in_scope(model.bundle.manifest, made.screening)
+            for row, (made, _) in enumerate(usable)
+            if made.screening
+        }
+        codes = judging.by_score(scores, screenings)
         routes = (route_and_causes(int(code))[0] for code in codes)
         return _marks(zip(routes, (truth[d.id] for d, _ in usable), strict=True))
 

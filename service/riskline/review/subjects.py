@@ -236,7 +236,7 @@ def _today(connection: Connection, questions: list[Question]) -> list[Address]:
             dict(zip(totals.NAMES, values, strict=True)),
             listed.get(addresses.key(known.address), []),
         )
-        for known, values in ledger.look_up(connection, questions)
+        for known, values, _ in ledger.look_up(connection, questions)
     ]
 
 

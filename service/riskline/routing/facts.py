@@ -59,6 +59,11 @@ def _tally(screening: Screening, window: str) -> Tally | None:
     return (screening.tallies or {}).get(window)
 
 
+def _total(screening: Screening, name: str) -> Decimal | None:
+    value = (screening.totals or {}).get(name)
+    return None if value is None else Decimal(repr(value))
+
+
 def _or_unknown(number: Decimal | None) -> object:
     return _UNKNOWN if number is None else number
 
@@ -85,12 +90,14 @@ _OF_SCREENING: dict[str, Callable[[Screening], object]] = {
     "sender": lambda s: s.transfer and addresses.key(s.transfer.sender),
     "recipient": lambda s: s.transfer and addresses.key(s.transfer.payee),
     "failed": lambda s: s.transfer and s.transfer.failed,
+    "advisory": lambda s: s.advisory,
 }
 # These take the name after the dot too.
 _BY_NAME: dict[str, Callable[[Screening, str], object]] = {
     EXPOSURE_SHARE: lambda s, category: Decimal(repr(s.exposure.share_of(category))),
     EXPOSURE_USD: _tainted_dollars,
     PAID_USD: _paid_dollars,
+    FEATURES: _total,
     COUNT: lambda s, window: (own := _tally(s, window)) and own.transfers,
     SUM_USD: lambda s, window: (own := _tally(s, window)) and _or_unknown(own.usd),
 }

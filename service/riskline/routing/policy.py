@@ -57,7 +57,8 @@ _CHOICES: dict[str, Collection[str]] = {
     "direction": list(Direction),
     "model_route": list(Route),
 }
-_FIELDS = (*_NUMBERS, *_TEXTS, *_CHOICES, "failed", ATTRIBUTES, FEATURES, *BY_CATEGORY)
+_FLAGS = "failed", "advisory"
+_FIELDS = (*_NUMBERS, *_TEXTS, *_CHOICES, *_FLAGS, ATTRIBUTES, FEATURES, *BY_CATEGORY)
 _COMPARISONS = {
     "at_least": operator.ge,
     "at_most": operator.le,
@@ -256,7 +257,7 @@ def _conditions(column: str, test: Any, place: str) -> list[Condition]:
 
 def _values(column: str, given: Any, place: str) -> frozenset[object]:
     values = given if isinstance(given, list) else [given]
-    wanted, words = (bool, "true or false") if column == "failed" else (str, "text in quotes")
+    wanted, words = (bool, "true or false") if column in _FLAGS else (str, "text in quotes")
     if not values or not all(isinstance(value, wanted) for value in values):
         raise _at(place, f"must be {words}, or a list of such")
     if column in _CHOICES:

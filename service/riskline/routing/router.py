@@ -53,8 +53,7 @@ class Router:
             self._last = last = version, parse(policies.text_of(connection, version))
         return last[1]
 
-    def in_force(self, connection: Connection, rows: Named) -> InForce:
-        versions = policies.versions(connection)
+    def in_force(self, connection: Connection, rows: Named, versions: Versions) -> InForce:
         listed = listed_rows(connection, rows) if versions.lists else {}
         return InForce(versions, self.policy_at(connection, versions.policy), listed)
 

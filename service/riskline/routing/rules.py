@@ -1,6 +1,6 @@
 """A policy, and its rules as tests on columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from decimal import Decimal
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -68,10 +68,18 @@ class Policy(NamedTuple):
         return list({rule.window.name: rule.window for rule in self.rules if rule.window}.values())
 
     @property
+    def features(self) -> set[str]:
+        """Those that its rules name."""
+        return self._names_under([FEATURES])
+
+    @property
     def categories(self) -> set[str]:
         """Those that its rules name."""
+        return self._names_under(BY_CATEGORY)
+
+    def _names_under(self, groups: Collection[str]) -> set[str]:
         columns = (own.column.partition(".") for rule in self.rules for own in rule.conditions)
-        return {name for group, _, name in columns if group in BY_CATEGORY and name}
+        return {name for group, _, name in columns if group in groups and name}
 
 
 def only_tightens(old: Policy, new: Policy) -> bool:

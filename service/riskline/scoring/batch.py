@@ -19,11 +19,10 @@ from riskline.domain.batches import (
     Details,
 )
 from riskline.domain.cases import ReviewSettings
-from riskline.domain.decisions import Cause, GraphMode, Lineage, Route, Versions
+from riskline.domain.decisions import Cause, GraphMode, Lineage, Route, Screening, Versions
 from riskline.domain.errors import InvalidInputError
 from riskline.graphs import online
 from riskline.models.model import Model, Rows, Scores
-from riskline.routing import model_rules
 from riskline.routing.facts import Facts
 from riskline.routing.router import Routes
 from riskline.store.backends.database import Connection
@@ -55,11 +54,11 @@ class Batch:
     def add(self, row: int, **found: object) -> None:
         self.details[row] = replace(self.details.get(row, NO_DETAILS), **found)
 
+    @property
+    def screenings(self) -> dict[int, Screening]:
+        return {row: own.screening for row, own in self.details.items() if own.screening}
+
     def facts(self, model: Model, scores: Scores, model_codes: Codes) -> Facts:
-        codes, shortest = model_codes.copy(), model.bundle.manifest.shortest_history
-        for row, own in self.details.items():
-            if own.screening and own.screening.history_length < shortest:
-                codes[row] = model_rules.with_thin_history(int(codes[row]))
         return Facts(
             model=model.name,
             transaction_ids=self.transaction_ids,
@@ -68,7 +67,7 @@ class Batch:
             feature_names=model.schema.names,
             features=self.rows.features,
             numbers=scores.numbers,
-            model_codes=codes,
+            model_codes=model_codes,
         )
 
     def entries(

@@ -1,16 +1,20 @@
 """Makes a batch of the calls that the ledger can answer now."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from riskline.domain import totals
 from riskline.domain.batches import Call, Decisions
+from riskline.domain.decisions import Screening
+from riskline.domain.features import FeatureSet
 from riskline.domain.transfers import Direction, Transfer
 from riskline.ledger.ledger import Answers, Known
 from riskline.ledger.viewpoint import Viewpoint
+from riskline.models import judging
 from riskline.models.model import Model, Rows
+from riskline.routing.rules import Policy
 from riskline.scoring.batch import Batch
 from riskline.store.ledger.rechecks import Basis
 
@@ -22,8 +26,14 @@ class NotYet(NamedTuple):
     unread: list[Viewpoint]
 
 
+def totals_for_rules(model: Model, policy: Policy) -> list[str]:
+    """A rule on a total holds whichever features the model takes."""
+    named = policy.features.difference(model.schema.names) if policy.rules else ()
+    return [name for name in named if name in totals.LABELS]
+
+
 def batch_of_ready(
-    model: Model, calls: list[Call], answers: Answers
+    model: Model, calls: list[Call], answers: Answers, for_rules: Sequence[str]
 ) -> tuple[Batch, dict[int, NotYet]]:
     """The other calls are given by their `id`."""
     ready: list[Call] = []
@@ -44,13 +54,26 @@ def batch_of_ready(
             known += found
             accounts += (viewpoint.account for viewpoint in answers.viewpoints[own])
 
-    features = np.array([one.totals for one in known], np.float32).reshape(-1, len(totals.NAMES))
-    if model.schema.names != totals.NAMES:
-        features = features.take(list(map(totals.NAMES.index, model.schema.names)), axis=1)
-    batch = Batch(ready, Rows(features), basis=Basis(answers.state.version, accounts))
+    batch = Batch(ready, _rows(model, known), basis=Basis(answers.state.version, accounts))
     for row, one in enumerate(known):
-        batch.add(row, screening=one.screening)
+        screening = _with_totals(one, for_rules) if for_rules else one.screening
+        batch.add(row, screening=judging.in_scope(model.bundle.manifest, screening))
     return batch, not_yet
+
+
+def _rows(model: Model, known: list[Known]) -> Rows:
+    assert model.feature_set
+    names, of_habits = model.feature_set.value, model.feature_set is FeatureSet.HABITS
+    values = [one.habits if of_habits else one.totals for one in known]
+    features = np.array(values, np.float32).reshape(-1, len(names))
+    if model.schema.names != names:
+        features = features.take(list(map(names.index, model.schema.names)), axis=1)
+    return Rows(features)
+
+
+def _with_totals(known: Known, names: Sequence[str]) -> Screening:
+    values = {name: known.totals[totals.NAMES.index(name)] for name in names}
+    return known.screening._replace(totals=values)
 
 
 def cleared_withdrawals(made: Iterable[Decisions]) -> list[Transfer]:

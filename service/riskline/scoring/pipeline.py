@@ -7,15 +7,18 @@ from typing import NamedTuple
 
 from riskline.domain.batches import CAUSE_CODE, Call, Codes, Decisions
 from riskline.domain.decisions import Cause
+from riskline.domain.features import FeatureSet
 from riskline.ledger.ledger import Ledger
+from riskline.models import judging
 from riskline.models.model import Model, Scores
 from riskline.models.slot import Slot
-from riskline.routing import look_alikes, model_rules, windows
+from riskline.routing import look_alikes, windows
 from riskline.routing.router import InForce, Router, Routes, route
 from riskline.scoring import deposits
 from riskline.scoring.batch import Batch, Gather
 from riskline.scoring.deposits import NotYet
 from riskline.scoring.log import Log
+from riskline.store.ledger import policies
 from riskline.store.log.writing import Entry
 from riskline.telemetry.metrics import Metrics
 
@@ -46,7 +49,7 @@ class Pipeline:
             if not new:
                 return _in_order(calls, answers)
             batch = gather(connection, model, new)
-            in_force = self._router.in_force(connection, batch)
+            in_force = self._router.in_force(connection, batch, policies.versions(connection))
         decided = self._sweep_and_route(model, batch, in_force)
         return _in_order(calls, answers | self._commit(decided, started))
 
@@ -59,10 +62,14 @@ class Pipeline:
         questions = [question for call in new for question in call.questions]
         viewpoints = self._ledger.record_and_place(questions, valuer)
         with self._database.read() as connection:
-            known = self._ledger.answer(connection, questions, viewpoints)
-            batch, not_yet = deposits.batch_of_ready(model, new, known)
+            versions = policies.versions(connection)
+            policy = self._router.policy_at(connection, versions.policy)
+            for_rules = deposits.totals_for_rules(model, policy)
+            sets = [model.feature_set or FeatureSet.TOTALS] + [FeatureSet.TOTALS] * bool(for_rules)
+            known = self._ledger.answer(connection, questions, viewpoints, sets)
+            batch, not_yet = deposits.batch_of_ready(model, new, known, for_rules)
             look_alikes.mark(connection, batch)
-            in_force = self._router.in_force(connection, batch)
+            in_force = self._router.in_force(connection, batch, versions)
         self._ledger.keep(known.summaries)
         if batch.calls:
             made = self._commit(self._sweep_and_route(model, batch, in_force), started)
@@ -72,9 +79,9 @@ class Pipeline:
         return _in_order(calls, answers | not_yet)
 
     def _sweep_and_route(self, model: Model, batch: Batch, in_force: InForce) -> _Decided:
-        scores = model.sweep(batch.rows)
-        own = model_rules.decide(scores.estimate, scores.out_of_range, scores.provenance.thresholds)
-        facts = batch.facts(model, scores, own)
+        scores, screenings = model.sweep(batch.rows), batch.screenings
+        own = judging.by_score(scores, screenings)
+        facts = batch.facts(model, scores, judging.with_thin_histories(model, own, screenings))
         windows.count(self._database, in_force.policy, facts)
         routes = route(in_force.policy, facts, in_force.listed)
         entries = batch.entries(scores, routes, in_force.versions, self._log.settings)
@@ -98,7 +105,7 @@ class Pipeline:
             metrics.store_seconds.observe(now - swept)
         probabilities = scores.estimate.probability.tolist()
         metrics.decided(name, routes.codes, probabilities, scores.percentile.tolist())
-        self._slot.observe(batch.rows, scores, model_codes, waited=waits[0])
+        self._slot.observe(batch.rows, batch.screenings, scores, model_codes, waited=waits[0])
 
         deciders = Counter(
             ("rule", grounds.rule) if grounds.rule else ("list", grounds.deciding_list)

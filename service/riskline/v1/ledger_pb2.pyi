@@ -246,12 +246,33 @@ class GetAddressResponse(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class HabitsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ADDRESS_FIELD_NUMBER: _builtins.int
     HISTORY_LENGTH_FIELD_NUMBER: _builtins.int
     TOTALS_FIELD_NUMBER: _builtins.int
     EXPOSURE_FIELD_NUMBER: _builtins.int
     LISTINGS_FIELD_NUMBER: _builtins.int
     CHAIN_FIELD_NUMBER: _builtins.int
+    HABITS_FIELD_NUMBER: _builtins.int
     address: _builtins.str
     history_length: _builtins.int
     chain: _builtins.str
@@ -265,6 +286,10 @@ class GetAddressResponse(_message.Message):
 
     @_builtins.property
     def listings(self) -> _containers.RepeatedCompositeFieldContainer[_policy_pb2.Listing]: ...
+    @_builtins.property
+    def habits(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """By feature name, at the payment that it would likely make next."""
+
     def __init__(
         self,
         *,
@@ -274,10 +299,11 @@ class GetAddressResponse(_message.Message):
         exposure: _transfer_pb2.Exposure | None = ...,
         listings: _abc.Iterable[_policy_pb2.Listing] | None = ...,
         chain: _builtins.str = ...,
+        habits: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["exposure", b"exposure"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "chain", b"chain", "exposure", b"exposure", "history_length", b"history_length", "listings", b"listings", "totals", b"totals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "chain", b"chain", "exposure", b"exposure", "habits", b"habits", "history_length", b"history_length", "listings", b"listings", "totals", b"totals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -90,7 +90,7 @@ class TransferServiceServicer:
 
     def ScoreTransfers(self, request, context):
         """Records transfers, then decides on each from the history up to and including it. It has the
-        guarantees of Score, and needs a model whose features are among the ledger's totals.
+        guarantees of Score, and needs a model whose features are the ledger's habits or totals.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -37,7 +37,7 @@ class TransferServiceStub:
     """Adds 1 to 10,000 transfers to the ledger, all or none, and makes no decision. Safe to repeat."""
     ScoreTransfers: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.ScoreTransfersRequest, _ledger_pb2.ScoreTransfersResponse]
     """Records transfers, then decides on each from the history up to and including it. It has the
-    guarantees of Score, and needs a model whose features are among the ledger's totals.
+    guarantees of Score, and needs a model whose features are the ledger's habits or totals.
     """
     CheckWithdrawal: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.CheckWithdrawalRequest, _ledger_pb2.CheckWithdrawalResponse]
     """Decides on a withdrawal before it is sent. It stores the decision, and adds nothing to the
@@ -65,7 +65,7 @@ class TransferServiceAsyncStub(TransferServiceStub):
     """Adds 1 to 10,000 transfers to the ledger, all or none, and makes no decision. Safe to repeat."""
     ScoreTransfers: _aio.UnaryUnaryMultiCallable[_ledger_pb2.ScoreTransfersRequest, _ledger_pb2.ScoreTransfersResponse]  # type: ignore[assignment]
     """Records transfers, then decides on each from the history up to and including it. It has the
-    guarantees of Score, and needs a model whose features are among the ledger's totals.
+    guarantees of Score, and needs a model whose features are the ledger's habits or totals.
     """
     CheckWithdrawal: _aio.UnaryUnaryMultiCallable[_ledger_pb2.CheckWithdrawalRequest, _ledger_pb2.CheckWithdrawalResponse]  # type: ignore[assignment]
     """Decides on a withdrawal before it is sent. It stores the decision, and adds nothing to the
@@ -102,7 +102,7 @@ class TransferServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_ledger_pb2.ScoreTransfersResponse, _abc.Awaitable[_ledger_pb2.ScoreTransfersResponse]]:
         """Records transfers, then decides on each from the history up to and including it. It has the
-        guarantees of Score, and needs a model whose features are among the ledger's totals.
+        guarantees of Score, and needs a model whose features are the ledger's habits or totals.
         """
 
     @_abc_1.abstractmethod

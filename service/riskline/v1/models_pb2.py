@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from riskline.v1 import decision_pb2 as riskline_dot_v1_dot_decision__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18riskline/v1/models.proto\x12\x0briskline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ariskline/v1/decision.proto\"3\n\x07\x46\x65\x61ture\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\x04\x66ill\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x07\n\x05_fill\"\xc7\x02\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x11\n\tschema_id\x18\x03 \x01(\t\x12&\n\x08\x66\x65\x61tures\x18\x04 \x03(\x0b\x32\x14.riskline.v1.Feature\x12+\n\nthresholds\x18\x05 \x01(\x0b\x32\x17.riskline.v1.Thresholds\x12\x0f\n\x07\x65ps_max\x18\x06 \x01(\x01\x12\x13\n\x0bsweep_steps\x18\x07 \x01(\x05\x12\x0e\n\x06\x65ngine\x18\x08 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\t \x01(\t\x12\x12\n\nmodel_card\x18\n \x01(\t\x12\x11\n\tid_column\x18\x0b \x01(\t\x12\x16\n\x0eunused_columns\x18\x0c \x03(\t\x12\x32\n\x11online_thresholds\x18\r \x01(\x0b\x32\x17.riskline.v1.Thresholds\"\x1f\n\x0fGetModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"5\n\x10GetModelResponse\x12!\n\x05model\x18\x01 \x01(\x0b\x32\x12.riskline.v1.Model\"\x86\x01\n\x0cShadowReport\x12\x15\n\rcompared_rows\x18\x01 \x01(\x03\x12\x16\n\x0e\x64isagreed_rows\x18\x02 \x01(\x03\x12\x18\n\x10live_review_rows\x18\x03 \x01(\x03\x12\x1a\n\x12shadow_review_rows\x18\x04 \x01(\x03\x12\x11\n\tshed_rows\x18\x05 \x01(\x03\"\xae\x01\n\x0cModelVersion\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04live\x18\x04 \x01(\x08\x12\x0e\n\x06shadow\x18\x05 \x01(\x08\x12\x30\n\rshadow_report\x18\x06 \x01(\x0b\x32\x19.riskline.v1.ShadowReport\"O\n\x18ListModelVersionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"a\n\x19ListModelVersionsResponse\x12+\n\x08versions\x18\x01 \x03(\x0b\x32\x19.riskline.v1.ModelVersion\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x81\x01\n\x14RegisterModelRequest\x12;\n\x05\x66iles\x18\x01 \x03(\x0b\x32,.riskline.v1.RegisterModelRequest.FilesEntry\x1a,\n\nFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"6\n\x15RegisterModelResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"%\n\x12\x45xportModelRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\"\x7f\n\x13\x45xportModelResponse\x12:\n\x05\x66iles\x18\x01 \x03(\x0b\x32+.riskline.v1.ExportModelResponse.FilesEntry\x1a,\n\nFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"3\n\x12ShadowModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"\x15\n\x13ShadowModelResponse\":\n\x13PromoteModelRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"9\n\x14PromoteModelResponse\x12!\n\x05model\x18\x01 \x01(\x0b\x32\x12.riskline.v1.Model\"8\n\x14RollBackModelRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\":\n\x15RollBackModelResponse\x12!\n\x05model\x18\x01 \x01(\x0b\x32\x12.riskline.v1.Model2\xe4\x04\n\x0cModelService\x12G\n\x08GetModel\x12\x1c.riskline.v1.GetModelRequest\x1a\x1d.riskline.v1.GetModelResponse\x12\x62\n\x11ListModelVersions\x12%.riskline.v1.ListModelVersionsRequest\x1a&.riskline.v1.ListModelVersionsResponse\x12V\n\rRegisterModel\x12!.riskline.v1.RegisterModelRequest\x1a\".riskline.v1.RegisterModelResponse\x12P\n\x0b\x45xportModel\x12\x1f.riskline.v1.ExportModelRequest\x1a .riskline.v1.ExportModelResponse\x12P\n\x0bShadowModel\x12\x1f.riskline.v1.ShadowModelRequest\x1a .riskline.v1.ShadowModelResponse\x12S\n\x0cPromoteModel\x12 .riskline.v1.PromoteModelRequest\x1a!.riskline.v1.PromoteModelResponse\x12V\n\rRollBackModel\x12!.riskline.v1.RollBackModelRequest\x1a\".riskline.v1.RollBackModelResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18riskline/v1/models.proto\x12\x0briskline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ariskline/v1/decision.proto\"3\n\x07\x46\x65\x61ture\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\x04\x66ill\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x07\n\x05_fill\"\xc7\x02\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x11\n\tschema_id\x18\x03 \x01(\t\x12&\n\x08\x66\x65\x61tures\x18\x04 \x03(\x0b\x32\x14.riskline.v1.Feature\x12+\n\nthresholds\x18\x05 \x01(\x0b\x32\x17.riskline.v1.Thresholds\x12\x0f\n\x07\x65ps_max\x18\x06 \x01(\x01\x12\x13\n\x0bsweep_steps\x18\x07 \x01(\x05\x12\x0e\n\x06\x65ngine\x18\x08 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\t \x01(\t\x12\x12\n\nmodel_card\x18\n \x01(\t\x12\x11\n\tid_column\x18\x0b \x01(\t\x12\x16\n\x0eunused_columns\x18\x0c \x03(\t\x12\x32\n\x11online_thresholds\x18\r \x01(\x0b\x32\x17.riskline.v1.Thresholds\"6\n\x0fGetModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rfor_transfers\x18\x02 \x01(\x08\"5\n\x10GetModelResponse\x12!\n\x05model\x18\x01 \x01(\x0b\x32\x12.riskline.v1.Model\"\x86\x01\n\x0cShadowReport\x12\x15\n\rcompared_rows\x18\x01 \x01(\x03\x12\x16\n\x0e\x64isagreed_rows\x18\x02 \x01(\x03\x12\x18\n\x10live_review_rows\x18\x03 \x01(\x03\x12\x1a\n\x12shadow_review_rows\x18\x04 \x01(\x03\x12\x11\n\tshed_rows\x18\x05 \x01(\x03\"\xae\x01\n\x0cModelVersion\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04live\x18\x04 \x01(\x08\x12\x0e\n\x06shadow\x18\x05 \x01(\x08\x12\x30\n\rshadow_report\x18\x06 \x01(\x0b\x32\x19.riskline.v1.ShadowReport\"O\n\x18ListModelVersionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"a\n\x19ListModelVersionsResponse\x12+\n\x08versions\x18\x01 \x03(\x0b\x32\x19.riskline.v1.ModelVersion\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x81\x01\n\x14RegisterModelRequest\x12;\n\x05\x66iles\x18\x01 \x03(\x0b\x32,.riskline.v1.RegisterModelRequest.FilesEntry\x1a,\n\nFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"6\n\x15RegisterModelResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"%\n\x12\x45xportModelRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\"\x7f\n\x13\x45xportModelResponse\x12:\n\x05\x66iles\x18\x01 \x03(\x0b\x32+.riskline.v1.ExportModelResponse.FilesEntry\x1a,\n\nFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"3\n\x12ShadowModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"\x15\n\x13ShadowModelResponse\":\n\x13PromoteModelRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"9\n\x14PromoteModelResponse\x12!\n\x05model\x18\x01 \x01(\x0b\x32\x12.riskline.v1.Model\"8\n\x14RollBackModelRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\":\n\x15RollBackModelResponse\x12!\n\x05model\x18\x01 \x01(\x0b\x32\x12.riskline.v1.Model2\xe4\x04\n\x0cModelService\x12G\n\x08GetModel\x12\x1c.riskline.v1.GetModelRequest\x1a\x1d.riskline.v1.GetModelResponse\x12\x62\n\x11ListModelVersions\x12%.riskline.v1.ListModelVersionsRequest\x1a&.riskline.v1.ListModelVersionsResponse\x12V\n\rRegisterModel\x12!.riskline.v1.RegisterModelRequest\x1a\".riskline.v1.RegisterModelResponse\x12P\n\x0b\x45xportModel\x12\x1f.riskline.v1.ExportModelRequest\x1a .riskline.v1.ExportModelResponse\x12P\n\x0bShadowModel\x12\x1f.riskline.v1.ShadowModelRequest\x1a .riskline.v1.ShadowModelResponse\x12S\n\x0cPromoteModel\x12 .riskline.v1.PromoteModelRequest\x1a!.riskline.v1.PromoteModelResponse\x12V\n\rRollBackModel\x12!.riskline.v1.RollBackModelRequest\x1a\".riskline.v1.RollBackModelResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,41 +42,41 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MODEL']._serialized_start=156
   _globals['_MODEL']._serialized_end=483
   _globals['_GETMODELREQUEST']._serialized_start=485
-  _globals['_GETMODELREQUEST']._serialized_end=516
-  _globals['_GETMODELRESPONSE']._serialized_start=518
-  _globals['_GETMODELRESPONSE']._serialized_end=571
-  _globals['_SHADOWREPORT']._serialized_start=574
-  _globals['_SHADOWREPORT']._serialized_end=708
-  _globals['_MODELVERSION']._serialized_start=711
-  _globals['_MODELVERSION']._serialized_end=885
-  _globals['_LISTMODELVERSIONSREQUEST']._serialized_start=887
-  _globals['_LISTMODELVERSIONSREQUEST']._serialized_end=966
-  _globals['_LISTMODELVERSIONSRESPONSE']._serialized_start=968
-  _globals['_LISTMODELVERSIONSRESPONSE']._serialized_end=1065
-  _globals['_REGISTERMODELREQUEST']._serialized_start=1068
-  _globals['_REGISTERMODELREQUEST']._serialized_end=1197
-  _globals['_REGISTERMODELREQUEST_FILESENTRY']._serialized_start=1153
-  _globals['_REGISTERMODELREQUEST_FILESENTRY']._serialized_end=1197
-  _globals['_REGISTERMODELRESPONSE']._serialized_start=1199
-  _globals['_REGISTERMODELRESPONSE']._serialized_end=1253
-  _globals['_EXPORTMODELREQUEST']._serialized_start=1255
-  _globals['_EXPORTMODELREQUEST']._serialized_end=1292
-  _globals['_EXPORTMODELRESPONSE']._serialized_start=1294
-  _globals['_EXPORTMODELRESPONSE']._serialized_end=1421
-  _globals['_EXPORTMODELRESPONSE_FILESENTRY']._serialized_start=1153
-  _globals['_EXPORTMODELRESPONSE_FILESENTRY']._serialized_end=1197
-  _globals['_SHADOWMODELREQUEST']._serialized_start=1423
-  _globals['_SHADOWMODELREQUEST']._serialized_end=1474
-  _globals['_SHADOWMODELRESPONSE']._serialized_start=1476
-  _globals['_SHADOWMODELRESPONSE']._serialized_end=1497
-  _globals['_PROMOTEMODELREQUEST']._serialized_start=1499
-  _globals['_PROMOTEMODELREQUEST']._serialized_end=1557
-  _globals['_PROMOTEMODELRESPONSE']._serialized_start=1559
-  _globals['_PROMOTEMODELRESPONSE']._serialized_end=1616
-  _globals['_ROLLBACKMODELREQUEST']._serialized_start=1618
-  _globals['_ROLLBACKMODELREQUEST']._serialized_end=1674
-  _globals['_ROLLBACKMODELRESPONSE']._serialized_start=1676
-  _globals['_ROLLBACKMODELRESPONSE']._serialized_end=1734
-  _globals['_MODELSERVICE']._serialized_start=1737
-  _globals['_MODELSERVICE']._serialized_end=2349
+  _globals['_GETMODELREQUEST']._serialized_end=539
+  _globals['_GETMODELRESPONSE']._serialized_start=541
+  _globals['_GETMODELRESPONSE']._serialized_end=594
+  _globals['_SHADOWREPORT']._serialized_start=597
+  _globals['_SHADOWREPORT']._serialized_end=731
+  _globals['_MODELVERSION']._serialized_start=734
+  _globals['_MODELVERSION']._serialized_end=908
+  _globals['_LISTMODELVERSIONSREQUEST']._serialized_start=910
+  _globals['_LISTMODELVERSIONSREQUEST']._serialized_end=989
+  _globals['_LISTMODELVERSIONSRESPONSE']._serialized_start=991
+  _globals['_LISTMODELVERSIONSRESPONSE']._serialized_end=1088
+  _globals['_REGISTERMODELREQUEST']._serialized_start=1091
+  _globals['_REGISTERMODELREQUEST']._serialized_end=1220
+  _globals['_REGISTERMODELREQUEST_FILESENTRY']._serialized_start=1176
+  _globals['_REGISTERMODELREQUEST_FILESENTRY']._serialized_end=1220
+  _globals['_REGISTERMODELRESPONSE']._serialized_start=1222
+  _globals['_REGISTERMODELRESPONSE']._serialized_end=1276
+  _globals['_EXPORTMODELREQUEST']._serialized_start=1278
+  _globals['_EXPORTMODELREQUEST']._serialized_end=1315
+  _globals['_EXPORTMODELRESPONSE']._serialized_start=1317
+  _globals['_EXPORTMODELRESPONSE']._serialized_end=1444
+  _globals['_EXPORTMODELRESPONSE_FILESENTRY']._serialized_start=1176
+  _globals['_EXPORTMODELRESPONSE_FILESENTRY']._serialized_end=1220
+  _globals['_SHADOWMODELREQUEST']._serialized_start=1446
+  _globals['_SHADOWMODELREQUEST']._serialized_end=1497
+  _globals['_SHADOWMODELRESPONSE']._serialized_start=1499
+  _globals['_SHADOWMODELRESPONSE']._serialized_end=1520
+  _globals['_PROMOTEMODELREQUEST']._serialized_start=1522
+  _globals['_PROMOTEMODELREQUEST']._serialized_end=1580
+  _globals['_PROMOTEMODELRESPONSE']._serialized_start=1582
+  _globals['_PROMOTEMODELRESPONSE']._serialized_end=1639
+  _globals['_ROLLBACKMODELREQUEST']._serialized_start=1641
+  _globals['_ROLLBACKMODELREQUEST']._serialized_end=1697
+  _globals['_ROLLBACKMODELRESPONSE']._serialized_start=1699
+  _globals['_ROLLBACKMODELRESPONSE']._serialized_end=1757
+  _globals['_MODELSERVICE']._serialized_start=1760
+  _globals['_MODELSERVICE']._serialized_end=2372
 # @@protoc_insertion_point(module_scope)

@@ -124,16 +124,20 @@ class GetModelRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
+    FOR_TRANSFERS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """May be empty where the service has one model."""
+    """Empty is the model that a Score call with no name gets."""
+    for_transfers: _builtins.bool
+    """With no name, it is the one that ScoreTransfers gets instead."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
+        for_transfers: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_transfers", b"for_transfers", "name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -394,6 +394,7 @@ class Screening(_message.Message):
     CHAIN_FIELD_NUMBER: _builtins.int
     VALUE_FIELD_NUMBER: _builtins.int
     LOOKS_LIKE_FIELD_NUMBER: _builtins.int
+    ADVISORY_FIELD_NUMBER: _builtins.int
     address: _builtins.str
     """The address that was scored."""
     history_length: _builtins.int
@@ -401,6 +402,8 @@ class Screening(_message.Message):
     chain: _builtins.str
     looks_like: _builtins.str
     """For a withdrawal: an address that the customer has paid, and that this one only looks like."""
+    advisory: _builtins.bool
+    """The model did not learn from this chain or token. Its score held nothing, and rules can use it."""
     @_builtins.property
     def transfer(self) -> Global___Transfer:
         """Unset for a decision on an address."""
@@ -421,10 +424,11 @@ class Screening(_message.Message):
         chain: _builtins.str = ...,
         value: Global___Value | None = ...,
         looks_like: _builtins.str = ...,
+        advisory: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["exposure", b"exposure", "transfer", b"transfer", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "chain", b"chain", "exposure", b"exposure", "history_length", b"history_length", "looks_like", b"looks_like", "transfer", b"transfer", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "advisory", b"advisory", "chain", b"chain", "exposure", b"exposure", "history_length", b"history_length", "looks_like", b"looks_like", "transfer", b"transfer", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Saved totals, and when each thing that they count once was first seen."""
+"""Saved profiles, and when each thing that they count once was first seen."""
 
 import functools
 import hashlib
@@ -22,6 +22,7 @@ _SEEN = bulk.EachQuery(
     until=int,
 )
 _UNSEE = bulk.Query("DELETE FROM first_seen WHERE account = ? AND time >= ? AND mark {keys}")
+_UNSEE_UNTIL = bulk.Query("DELETE FROM first_seen WHERE account = ? AND time <= ? AND mark {keys}")
 _EARLIER = (
     "(account, mark) DO UPDATE SET time = excluded.time WHERE excluded.time < first_seen.time"
 )
@@ -37,7 +38,7 @@ def seen(connection: sa.Connection, wanted: Sequence[Sighting]) -> list[Sighting
 
 
 def add_sightings(connection: sa.Connection, sightings: Iterable[Sighting]) -> None:
-    """Late history only makes a first sighting earlier, so none is dropped for it."""
+    """The earliest stands."""
     rows: bulk.Tuples = sorted(map(_hashed, sightings))
     columns = tables.first_seen.c.keys()
     bulk.insert_rows(connection, tables.first_seen, columns, rows, on_conflict=_EARLIER)
@@ -46,6 +47,11 @@ def add_sightings(connection: sa.Connection, sightings: Iterable[Sighting]) -> N
 def drop_sightings(connection: sa.Connection, account: str, marks: list[str], time: int) -> None:
     """For the marks of a transfer that no longer counts."""
     _UNSEE.rows(connection, _hash(account), time, keys=list(map(_hash, marks)))
+
+
+def drop_until(connection: sa.Connection, account: str, marks: list[str], time: int) -> None:
+    """For marks that a new reading of the history found unset, at some point up to that time."""
+    _UNSEE_UNTIL.rows(connection, _hash(account), time, keys=list(map(_hash, marks)))
 
 
 def _hashed(sighting: Sighting) -> tuple[int, int, int]:

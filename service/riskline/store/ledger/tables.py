@@ -36,7 +36,7 @@ other_reports = keyed_table(
 Index("other_reports_by_block", other_reports.c.chain, other_reports.c.block)
 withdrawn_blocks = keyed_table("withdrawn_blocks", 2, hash=Text, chain=Text)
 
-# An account's totals at the end of a moment, and when each thing that they count once first
+# An account's profile at the end of a moment, and when each thing that they count once first
 # appeared, by their hashes. Both only spare reading a history again.
 summaries = keyed_table("summaries", 2, account=Text, time=BigInteger, content=Text)
 first_seen = keyed_table("first_seen", 2, account=BigInteger, mark=BigInteger, time=BigInteger)
