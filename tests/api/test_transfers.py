@@ -7,6 +7,7 @@ import pytest
 from riskline.api import transfer_requests
 from riskline.client import Cause, Direction, InvalidInputError, RequestReusedError, Route, Transfer
 from riskline.domain import totals
+from riskline.domain.features import FeatureSet
 from riskline.ledger.valuing import Valuer
 from riskline.scoring import deposits
 from riskline.store.backends.database import Database
@@ -25,7 +26,7 @@ def holder(client):
 def test_a_deposit_is_decided_on_its_senders_history_up_to_itself(client, holder):
     deposit = message(holder, fresh_address(), 2, subject_id="customer-7", attributes={"a": "b"})
     client.record_transfers([message(holder, fresh_address(), 500, day=1)])
-    [decision] = client.score_transfers([deposit])
+    [decision] = client.score_transfers([deposit], model="ethereum")
 
     assert (decision.route, decision.subject_id) == (Route.ROUTE_CLEAR, "customer-7")
     assert (decision.screening.address, decision.screening.history_length) == (holder, 215)
@@ -45,10 +46,10 @@ def test_a_withdrawal_scores_its_recipient(client, holder):
     assert (decision.subject_id, decision.screening.history_length) == (holder, 215)
 
 
-def test_a_thin_history_goes_to_review_until_it_is_long_enough(client):
+def test_a_model_of_totals_reviews_a_history_until_it_is_long_enough(client):
     sender, shortest = fresh_address(), BUNDLE.manifest.shortest_history
     made = client.score_transfers(
-        [message(sender, fresh_address(), day=n) for n in range(shortest)]
+        [message(sender, fresh_address(), day=n) for n in range(shortest)], model="ethereum"
     )
     thin = [Cause.CAUSE_THIN_HISTORY in decision.causes for decision in made]
     assert thin == [True] * (shortest - 1) + [False]
@@ -108,7 +109,10 @@ def test_one_bad_transfer_is_named_and_nothing_of_its_call_is_stored(client, fie
 
 @pytest.mark.parametrize("names", [totals.NAMES[::-1][:5], ("sent_tnx", "other")])
 def test_any_model_of_the_totals_gets_its_own_columns_and_no_other_is_taken(sqlite_url, names):
-    model = SimpleNamespace(name="m", is_graph=False, schema=SimpleNamespace(names=names))
+    model = SimpleNamespace(
+        name="m", is_graph=False, schema=SimpleNamespace(names=names), bundle=BUNDLE
+    )
+    model.feature_set = FeatureSet.holding(names)
     request = ScoreTransfersRequest(transfers=[message("a", "b", 3, asset="token")])
     request.transfers[0].kind = 0
     if "other" in names:
@@ -120,8 +124,8 @@ def test_any_model_of_the_totals_gets_its_own_columns_and_no_other_is_taken(sqli
         ledger = ledger_of(database)
         viewpoints = ledger.record_and_place(call.questions, Valuer())
         with database.read() as connection:
-            known = ledger.answer(connection, call.questions, viewpoints)
-    gathered, _ = deposits.batch_of_ready(model, [call], known)
+            known = ledger.answer(connection, call.questions, viewpoints, [model.feature_set])
+    gathered, _ = deposits.batch_of_ready(model, [call], known, [])
     assert gathered.rows.features.tolist() == [[0, 1, 3, 3, 3]]
 
 

@@ -1,4 +1,4 @@
-"""Totals and exposure depend on the set of reports known, and equal plain reference loops."""
+"""Totals, habits and exposure depend on the set of reports known, and equal plain reference loops."""
 
 import random
 from collections import Counter
@@ -7,17 +7,19 @@ from contextlib import closing
 
 import pytest
 
+from riskline.domain import habits
 from riskline.domain.roles import Author
 from riskline.domain.transfers import Kind, Source, Transfer
 from riskline.ledger import changes, history, ledger, recording
 from riskline.ledger.exposure import following
+from riskline.ledger.habits import Habits
 from riskline.ledger.totals import Totals
 from riskline.store.backends.database import Database
 from riskline.store.ledger import backlog
 from riskline.telemetry.metrics import Metrics
 from tests.ledger.reference import USDT, WETH, Reference
 from tests.support.stored import run_sql
-from tests.support.transfers import ETHER, ask, catch_up, look_up, record, set_list
+from tests.support.transfers import ETHER, ask, catch_up, look_up, record, set_list, transfer
 
 ADDRESSES = list("abcdefghij")
 # Each list's name is its category.
@@ -159,6 +161,13 @@ def test_any_order_of_reports_on_two_replicas_equals_a_plain_loop(database, data
         own = [t for t in transfers if address in (t.sender, t.payee) and t.chain == chain]
         return Totals.of(address, [t for t in own if t.order <= last]).values()
 
+    def habits_at(payment):
+        own = Habits(payment.sender, payment.chain)
+        for one in sorted(transfers, key=lambda t: t.order):
+            if one.chain == payment.chain and one.order < payment.order:
+                own.add(one)
+        return own.values(payment)
+
     for address, known in zip(ADDRESSES, look_up(database, *ADDRESSES), strict=True):
         assert known.totals == totals(address)
         assert reference.in_ether(address) == shares(known)
@@ -171,6 +180,7 @@ def test_any_order_of_reports_on_two_replicas_equals_a_plain_loop(database, data
     found = look_up(database, *((one.sender, one) for one in passed))
     for (one, share), known in zip(passed.items(), found, strict=True):
         assert known.totals == totals(one.sender, one.chain, one.order)
+        assert known.habits == habits_at(one)
         assert share == shares(known)
         assert share["deny"] == pytest.approx(known.screening.exposure.share, abs=1e-9)
         assert not known.screening.exposure.catching_up
@@ -223,3 +233,15 @@ def test_exposure_that_is_not_marked_as_catching_up_is_final(sqlite_url, seed):
             seen[exposure.catching_up, exposure._replace(catching_up=False) == in_the_end] += 1
     assert seen[False, False] == 0
     assert min(seen[True, False], seen[False, True]) > 0
+
+
+def test_a_receipt_that_late_history_turns_to_dust_leaves_no_trace(database):
+    record(database, [transfer("small", "x", 0.0001, day) for day in range(1, 5)])
+    ask(database, "x")
+    record(database, [transfer("large", "x", 1000, day=0)])
+    ask(database, "x")
+    record(database, [transfer("small", "x", 500, day=9)])
+
+    [known] = ask(database, "x")
+    found = dict(zip(habits.NAMES, known.habits, strict=True))
+    assert (found["receipts"], found["senders"]) == (2, 2)

@@ -19,19 +19,18 @@ from riskline.store.log import decisions, events
 from riskline.telemetry.metrics import Metrics
 from riskline.v1.ledger_pb2 import ScoreTransfersRequest
 from riskline.webhooks import messages
-from tests.support.accounts import BUNDLE
-from tests.support.transfers import catch_up, ledger_of
+from tests.support.transfers import DEPOSITS, catch_up, ledger_of
 
 
 @functools.cache
 def _slot():
-    return Slot(open_model(BUNDLE, Runtime.ONNX, Device.CPU), Metrics())
+    return Slot(open_model(DEPOSITS, Runtime.ONNX, Device.CPU), Metrics())
 
 
 class Service:
     def __init__(self, database, *, four_eyes=True):
         self.settings = ReviewSettings(four_eyes=four_eyes)
-        bundles.keep(database, BUNDLE)
+        bundles.keep(database, DEPOSITS)
         self.database, self.slot, self.ledger = database, _slot(), ledger_of(database)
         self.log, self.desk = Log(database, self.settings), ReviewDesk(database, self.settings)
 

@@ -2,8 +2,10 @@
 
 import uuid
 
+from riskline.bundle import folder, shipped
 from riskline.domain import addresses
 from riskline.domain.batches import Question
+from riskline.domain.features import FeatureSet
 from riskline.domain.messages import transfer_message
 from riskline.domain.policy import Entry, ListKind
 from riskline.domain.roles import Author
@@ -12,6 +14,7 @@ from riskline.ledger.ledger import Ledger
 from riskline.routing import changes
 from riskline.telemetry.metrics import Metrics
 
+DEPOSITS = folder.load(shipped.DEPOSITS)
 ETHER = 10**18
 DAY = 86_400 * 10**6
 START = 1_600_000_000 * 10**6
@@ -70,7 +73,7 @@ def ask(database, *rows):
             valuer = ledger.valuer(connection)
         viewpoints = ledger.record_and_place(questions, valuer)
         with database.read() as connection:
-            answers = ledger.answer(connection, questions, viewpoints)
+            answers = ledger.answer(connection, questions, viewpoints, list(FeatureSet))
         ledger.keep(answers.summaries)
         if all(answers.known):
             return answers.known
