@@ -144,6 +144,28 @@ groups:
             validation rate.
           runbook: docs/monitoring.md#risklinereviewrate
 
+      # Only once the budget comes to 20 deposits, so that chance does not count.
+      - alert: RisklineHoldShare
+        expr: |
+          (
+            sum by (job, model, chain) (increase(riskline_model_held_total[6h]))
+            / sum by (job, model, chain) (increase(riskline_model_judged_total[6h]))
+            > 2 * max by (job, model, chain) (riskline_hold_budget)
+            or
+            sum by (job, model, chain) (increase(riskline_model_held_total[6h]))
+            / sum by (job, model, chain) (increase(riskline_model_judged_total[6h]))
+            < max by (job, model, chain) (riskline_hold_budget) / 4
+          )
+          and sum by (job, model, chain) (increase(riskline_model_judged_total[6h]))
+          * max by (job, model, chain) (riskline_hold_budget) >= 20
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.model }} holds {{ $value | humanizePercentage }} of deposits on chain
+            {{ $labels.chain }}, far from its budget.
+          runbook: docs/monitoring.md#risklineholdshare
+
       # The interval's low end, so that a few unlucky verdicts do not count.
       - alert: RisklineAuditErrors
         expr: |

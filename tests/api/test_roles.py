@@ -23,7 +23,7 @@ ALLOWED = {
         ResolveCase ApproveCase ReopenCase UpholdVerdict ImportLabels""",
     ("auditor",): "ListModelVersions ExportModel",
     (): """RegisterModel ShadowModel PromoteModel RollBackModel ApplyPolicy TestPolicy ImportList
-        AddAsset ImportPrices
+        AddAsset ImportPrices CalibrateModel MatchThresholds
         ChangeList""",
 }
 

@@ -121,7 +121,8 @@ def test_each_time_step_has_its_own_figures(full):
 
 def test_the_report_is_one_file_that_shows_the_figures(full):
     found, page = full
-    assert len(page.addresses) == 6
+    assert len(page.addresses) == 7
+    assert page.text.index("At 20,000 deposits a day") < page.text.index("Summary")
     for address in page.addresses:
         drawing = base64.b64decode(address.removeprefix("data:image/svg+xml;base64,"))
         assert ElementTree.fromstring(drawing).tag.endswith("svg")

@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -6,9 +7,13 @@ import numpy as np
 import pytest
 
 from riskline.bundle import folder
+from riskline.bundle.manifest import Calibration
 from riskline.client import Transaction, Verdict
 from riskline.domain.errors import InvalidInputError
-from riskline.training import pipeline, retraining
+from riskline.models.model import Rows
+from riskline.models.table_model import TableModel
+from riskline.networks.weights import read_weights
+from riskline.training import fine_tuning, pipeline, retraining
 from riskline.training.card import card_text
 from riskline.training.dataset import read_dataset
 from riskline.training.progress import silent
@@ -113,13 +118,61 @@ def test_a_promoted_candidate_knows_the_new_fraud_and_can_be_retrained_in_turn(l
     result = loop.retrain(out="second")
     assert f"Retrained from {loop.candidate.version} with 42 verdicts" in result.stderr
     assert "too good" not in result.stderr
-    assert f"no verdict has touched: {len(loop.split.test) - 3} rows" in result.stdout
+    assert f"has not learnt from: {len(loop.split.test) - 3} rows" in result.stdout
     assert "Candidate minus live" in result.stdout
 
 
 def test_a_folder_of_other_files_is_not_overwritten(loop):
     with pytest.raises(InvalidInputError, match="something other than a bundle"):
         loop.retrain(out=".")
+
+
+def test_verdicts_alone_teach_the_live_weights_and_the_share_held_stays(loop):
+    client, traffic = loop.client, loop.split.validation.features
+    scoped = loop.live.manifest.model_copy(
+        update={
+            "chains": ("ethereum",),
+            "hold_share": 0.03,
+            "calibrations": {
+                "tron": Calibration(thresholds=loop.live.manifest.thresholds, hold_share=0.01)
+            },
+        }
+    )
+    parts = {name: part for name, part in loop.live.files.items() if name != folder.MANIFEST}
+    folder.save(live := folder.seal(scoped, parts), loop.home / "scoped")
+    client.promote_model(client.register_model(loop.home / "scoped"))
+    score(client, "traffic", traffic)
+    judge(client, "ordinary", traffic[~loop.split.validation.labels][:20], LICIT)
+    versions = len(list(client.list_model_versions()))
+    result = riskline("retrain", "--server", loop.server.address, "--out", loop.home / "tuned")
+    client.roll_back_model()
+
+    assert "no fair sample" in result.stderr
+    assert "On verdicts set aside" in result.stdout
+    assert len(list(client.list_model_versions())) == versions
+    after, before = re.search(r"hold (\d+) of .* live model holds (\d+)", result.stderr).groups()
+    assert 0 <= int(before) - int(after) <= 1
+    assert "The thresholds on tron are the live model's" in result.stderr
+
+    tuned = folder.load(loop.home / "tuned")
+    changing = {"thresholds", "training"}
+    assert tuned.manifest.model_dump(exclude=changing) == scoped.model_dump(exclude=changing)
+    old, new = (read_weights(bundle.files[folder.WEIGHTS]) for bundle in (live, tuned))
+    scaler = [name for name in old if name.startswith("scaler.")]
+    assert [np.array_equal(old[name], new[name]) for name in scaler] == [True] * 4
+
+    def probability(bundle, rows):
+        return TableModel(bundle).sweep(Rows(rows.astype(np.float32))).estimate.probability
+
+    fraud, usual = new_fraud(20, 9), loop.split.test.features
+    assert probability(tuned, fraud).mean() > probability(live, fraud).mean() + 0.2
+    assert np.abs(probability(tuned, usual) - probability(live, usual)).mean() < 0.05
+
+
+def test_verdicts_of_one_kind_are_not_enough_by_themselves(loop):
+    rows = [(f"v{n}", "", [n, 0, 0]) for n in range(50)]
+    with pytest.raises(InvalidInputError, match="with both kinds"):
+        fine_tuning.fine_tune(loop.live, verdicts_on(loop.live.manifest.inputs, *rows), [], silent)
 
 
 def test_a_filtered_and_bounded_model_keeps_its_features_and_its_bound(tmp_path):

@@ -1,16 +1,23 @@
 """ModelService."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterator
 
 from riskline.api import replies
 from riskline.api.calls import Gate, Servicer, unary
 from riskline.api.paging import read_page
 from riskline.api.parts import Parts
+from riskline.bundle import folder
 from riskline.domain import limits
+from riskline.domain.decisions import Route, Thresholds
+from riskline.domain.errors import InvalidInputError
 from riskline.domain.roles import READERS, Caller, Role
+from riskline.models import calibration
+from riskline.models.model import Model
 from riskline.models.rollout import Rollout
 from riskline.store import bundles, deployments
+from riskline.v1 import decision_pb2
 from riskline.v1 import models_pb2 as pb
 
 
@@ -77,6 +84,46 @@ class ModelServicer(Servicer):
         )
         return pb.RollBackModelResponse(model=replies.model(slot.live))
 
+    @unary(Role.ADMIN)
+    async def CalibrateModel(
+        self, request: pb.CalibrateModelRequest, caller: Caller
+    ) -> pb.CalibrateModelResponse:
+        chain = limits.check_text("chain", request.chain).strip().lower()
+        live = await asyncio.to_thread(self._copy_of_live, request.name)
+        made = await asyncio.to_thread(
+            calibration.calibrate, self._database, live, request.hold_share, chain
+        )
+        await self._database.changing(bundles.keep, self._database, made.bundle, caller.name)
+        return pb.CalibrateModelResponse(
+            name=live.name,
+            version=made.bundle.version,
+            before=_operating_point(made.thresholds_before, made.routes_before),
+            after=_operating_point(made.thresholds_after, made.routes_after),
+            was_advisory=made.was_advisory,
+            thin_history=made.thin,
+            out_of_range=made.out_of_range,
+        )
+
+    @unary(Role.ADMIN)
+    async def MatchThresholds(
+        self, request: pb.MatchThresholdsRequest, _: Caller
+    ) -> pb.MatchThresholdsResponse:
+        bundle, notes = await asyncio.to_thread(self._matched, dict(request.files))
+        return pb.MatchThresholdsResponse(files=bundle.files, notes=notes)
+
+    def _matched(self, files: dict[str, bytes]) -> tuple[folder.Bundle, list[str]]:
+        try:
+            bundle = folder.from_files(files)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"the bundle is refused: {error}") from error
+        live = self._copy_of_live(bundle.manifest.name)
+        candidate = self._registry.opener.open(bundle, background=True)
+        return calibration.match_live(self._database, live, candidate)
+
+    def _copy_of_live(self, name: str) -> Model:
+        """With an engine of its own, so that callers do not wait for it."""
+        return self._registry.opener.open(self._registry.slot(name).live.bundle, background=True)
+
     def _versions(self, name: str, before: str) -> Iterator[tuple[pb.ModelVersion, str]]:
         tallies = deployments.tallies(self._database)
         for stored in bundles.versions(self._database):
@@ -94,3 +141,12 @@ class ModelServicer(Servicer):
                 shadow_report=pb.ShadowReport(**tally._asdict()) if tally else None,
             )
             yield message, str(stored.create_time)
+
+
+def _operating_point(thresholds: Thresholds, routes: Counter[Route]) -> pb.OperatingPoint:
+    return pb.OperatingPoint(
+        thresholds=decision_pb2.Thresholds(**vars(thresholds)),
+        clear=routes[Route.CLEAR],
+        review=routes[Route.REVIEW],
+        flag=routes[Route.FLAG],
+    )

@@ -38,6 +38,12 @@ def evaluate(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write a report with charts.")
     ] = None,
+    volume: Annotated[
+        int, typer.Option(min=1, max=10**9, metavar="N", help="Deposits a day, to count cases.")
+    ] = 20_000,
+    illicit_share: Annotated[
+        float, typer.Option(metavar="SHARE", help="Of those deposits, as you assume it.")
+    ] = 0.001,
     as_json: JsonOption = False,
     compare: Annotated[
         bool, typer.Option("--compare", help="Also train the paper's methods and LightGBM.")
@@ -54,6 +60,8 @@ def evaluate(
     require_extra("train", "torch", "lightgbm", "matplotlib", "jinja2", "sklearn")
     if compare:
         require_extra("compare", "gpytorch")
+    if not 0 <= illicit_share <= 1:
+        raise InvalidInputError(f"--illicit-share is {illicit_share:g}; give a share from 0 to 1")
     if report is not None:
         _check_report_path(report)
     from riskline.bundle import folder
@@ -61,6 +69,7 @@ def evaluate(
     bundle = folder.load(model)
 
     from riskline.evaluation.report.findings import gather
+    from riskline.evaluation.report.holds import Volume
     from riskline.training.recipe import Recipe
     from riskline.training.sources import held_out_rows
 
@@ -87,7 +96,15 @@ def evaluate(
             from riskline.studies.comparison.methods import compare_with_paper
 
             others, trees = compare_with_paper(recipe, held_out, advance)
-        findings = gather(bundle, held_out, sources.name, others, trees, advance)
+        findings = gather(
+            bundle,
+            held_out,
+            sources.name,
+            others,
+            trees,
+            advance,
+            volume=Volume(volume, illicit_share),
+        )
     for warning in findings.document["warnings"]:
         terminal.note(warning)
     if as_json:
@@ -111,6 +128,7 @@ def _check_report_path(report: Path) -> None:
 
 def _print_tables(document: dict[str, Any]) -> None:
     from riskline.evaluation.intervals import spanned
+    from riskline.evaluation.report.holds import sentence
     from riskline.training.measures import BY_SOURCE, FIGURES
 
     def titles(names: tuple[str, ...]) -> list[str]:
@@ -126,6 +144,8 @@ def _print_tables(document: dict[str, Any]) -> None:
         f"{data['rows']:,} rows, {data['illicit']:,} illicit.",
         f"Brackets hold {document['intervals']['confidence']:.0%} intervals.\n",
     )
+    if document["holds"]:
+        print(sentence(document["holds"]), end="\n\n")
     terminal.print_table(
         ["", served["title"]],
         ([FIGURES[name][0], spanned(name, value)] for name, value in served["figures"].items()),

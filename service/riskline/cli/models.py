@@ -7,12 +7,14 @@ import typer
 
 from riskline.cli import printing
 from riskline.cli.options import JsonOption
-from riskline.cli.remote import Remote, with_remote
+from riskline.cli.remote import PATIENCE, Remote, with_remote
 from riskline.cli.terminal import print_table
 from riskline.domain.errors import InvalidInputError
-from riskline.v1.models_pb2 import ShadowReport
+from riskline.v1.models_pb2 import CalibrateModelResponse, OperatingPoint, ShadowReport
 
-app = typer.Typer(no_args_is_help=True, help="Register, shadow, promote and roll back models.")
+app = typer.Typer(
+    no_args_is_help=True, help="Register, calibrate, shadow, promote and roll back models."
+)
 
 _Version = Annotated[str, typer.Argument(help="From riskline models list.")]
 _Name = Annotated[str, typer.Option(metavar="NAME", help="Where the service has several models.")]
@@ -47,6 +49,29 @@ def list_versions(remote: Remote, model_name: _Name = "", as_json: JsonOption = 
 def register(remote: Remote, bundle: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Verify and store a bundle, and print its version."""
     print(remote.connect().register_model(bundle))
+
+
+@app.command()
+@with_remote
+def calibrate(
+    remote: Remote,
+    hold_share: Annotated[
+        float, typer.Option(metavar="SHARE", help="To hold by REVIEW or FLAG, such as 0.01.")
+    ],
+    chain: Annotated[
+        str, typer.Option(metavar="NAME", help="Set this chain's own, and bring it into scope.")
+    ] = "",
+    model_name: _Name = "",
+    as_json: JsonOption = False,
+) -> None:
+    """Register a version whose thresholds would have held a share of your own transfers."""
+    made = remote.connect(timeout=PATIENCE).calibrate_model(
+        hold_share, chain=chain, name=model_name
+    )
+    if as_json:
+        printing.print_json(made)
+    else:
+        _print_calibration(made)
 
 
 @app.command()
@@ -88,6 +113,38 @@ def rollback(remote: Remote, model_name: _Name = "") -> None:
     """Undo the latest promotion."""
     model = remote.connect().roll_back_model(model_name)
     print(f"{model.name} now serves {model.version}.")
+
+
+def _print_calibration(made: CalibrateModelResponse) -> None:
+    total = made.after.clear + made.after.review + made.after.flag
+
+    def column(point: OperatingPoint) -> dict[str, str]:
+        counts = {
+            "CLEAR": point.clear,
+            "REVIEW": point.review,
+            "FLAG": point.flag,
+            "held": point.review + point.flag,
+        }
+        names = [field.name for field in point.thresholds.DESCRIPTOR.fields]
+        limits = {name: f"{getattr(point.thresholds, name):.6g}" for name in names}
+        return limits | {name: f"{rows:,} ({rows / total:.2%})" for name, rows in counts.items()}
+
+    print(f"The model's own routes on {total:,} transfers, before lists, exposure and rules:\n")
+    before, after = column(made.before), column(made.after)
+    print_table(["", "live", "calibrated"], ([name, before[name], after[name]] for name in before))
+    if made.thin_history or made.out_of_range:
+        print(
+            f"Of those held, {made.thin_history:,} have a thin history and {made.out_of_range:,} "
+            "are out of range. No threshold moves them."
+        )
+    if made.was_advisory:
+        print(
+            "The score is advisory on this chain now, and would start to hold. Calibration sets "
+            "how much it holds, and cannot show that it holds the right transfers."
+        )
+    print(f"Registered {made.name} {made.version}, which is not live. Next:")
+    print(f"  riskline models shadow {made.version}")
+    print(f"  riskline models promote {made.version}")
 
 
 def _comparison(report: ShadowReport) -> str:

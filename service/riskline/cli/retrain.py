@@ -11,7 +11,7 @@ import typer
 from riskline.cli import terminal
 from riskline.cli.evaluate import Column
 from riskline.cli.options import DecimalOption, JsonOption, SplitOption, SplitsOption
-from riskline.cli.remote import Remote, with_remote
+from riskline.cli.remote import PATIENCE, Remote, with_remote
 from riskline.cli.train import (
     TRAINING,
     AddressesOption,
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from riskline.bundle.folder import Bundle
     from riskline.client import Client
     from riskline.training.retraining import Resolved
+    from riskline.training.sources import HeldOut, Sources
 
 
 @with_remote
@@ -32,7 +33,9 @@ def retrain(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the candidate.")],
     data: Annotated[
         Path | None,
-        typer.Option(metavar="PATH", help="The rows that the live model was trained on."),
+        typer.Option(
+            metavar="PATH", help="The rows that the live model was trained on, if you have them."
+        ),
     ] = None,
     transfers: TransfersOption = None,
     addresses: AddressesOption = None,
@@ -50,7 +53,7 @@ def retrain(
     time_column: Column = None,
     decimal: DecimalOption = None,
 ) -> None:
-    """Train a candidate on the base data plus the verdicts, and compare it with the live model."""
+    """Make a candidate from the verdicts and any base data, and compare it with the live model."""
     require_extra("train", *TRAINING)
     from riskline.bundle import folder
 
@@ -68,22 +71,24 @@ def retrain(
             live = _live_bundle(client, model_name)
 
             from riskline.evaluation.candidate import against_live
-            from riskline.training import retraining
-            from riskline.training.sources import held_out_rows, missing_sources
+            from riskline.training import fine_tuning, retraining
+            from riskline.training.sources import HeldOut
 
             recipe = retraining.inherited_recipe(live, columns)
             found = _verdicts(client, recipe.name)
         verdicts = retraining.verdict_rows(found, live.manifest.inputs, notes)
-        advance("Reading", 0)
-        sources = checked_sources(data, splits, split, decimal, transfers, addresses)
-        base = held_out_rows(live, sources, columns, always_split=True)
-        for option in missing_sources(live, sources):
-            base.warnings.append(
-                f"It also learnt from {option}; without that, the candidate forgets it."
-            )
-        for warning in base.warnings:
-            terminal.note(f"About the live model: {warning}")
-        retrained = retraining.retrain(live, recipe, base, verdicts, notes, advance)
+        if any((data, transfers, addresses, splits, split)):
+            advance("Reading", 0)
+            sources = checked_sources(data, splits, split, decimal, transfers, addresses)
+            base = _base_rows(live, sources, columns)
+            retrained = retraining.retrain(live, recipe, base, verdicts, notes, advance)
+        else:
+            tuned = fine_tuning.fine_tune(live, verdicts, notes, advance)
+            advance("Setting thresholds on stored traffic", 0)
+            with remote.connect(timeout=PATIENCE) as client:
+                matched, account = client.match_thresholds(tuned.bundle)
+            retrained = tuned._replace(bundle=matched, notes=[*tuned.notes, *account])
+            base = HeldOut(tuned.test, None, "verdicts set aside", [])
         advance("Comparing", 0)
         candidate, comparison = retrained.bundle, against_live(retrained, live, base)
     folder.save(candidate, out)
@@ -94,6 +99,24 @@ def retrain(
     else:
         _print_comparison(comparison)
         print(f"Wrote {recipe.name} {candidate.version}. Next: riskline models register {out}")
+
+
+def _base_rows(live: "Bundle", sources: "Sources", columns: dict[str, str | None]) -> "HeldOut":
+    from riskline.training.sources import held_out_rows, missing_sources
+
+    base = held_out_rows(live, sources, columns, always_split=True)
+    for option in missing_sources(live, sources):
+        base.warnings.append(
+            f"It also learnt from {option}; without that, the candidate forgets it."
+        )
+    if live.manifest.calibrations or "calibrated_from" in live.manifest.training:
+        base.warnings.append(
+            "It was calibrated on your traffic, and the candidate is not; "
+            "run riskline models calibrate again once that is live."
+        )
+    for warning in base.warnings:
+        terminal.note(f"About the live model: {warning}")
+    return base
 
 
 def _live_bundle(client: "Client", name: str) -> "Bundle":
@@ -132,7 +155,7 @@ def _print_comparison(comparison: dict[str, Any]) -> None:
 
     data, models = comparison["data"], (comparison["live"], comparison["candidate"])
     print(
-        terminal.inert(f"On {data['part']} that no verdict has touched:"),
+        terminal.inert(f"On {data['part']} that the candidate has not learnt from:"),
         f"{data['rows']:,} rows, {data['illicit']:,} illicit.",
         f"Brackets hold {CONFIDENCE:.0%} intervals.\n",
     )

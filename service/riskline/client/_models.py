@@ -36,3 +36,16 @@ class ModelCalls(Connection):
 
     def roll_back_model(self, name: str = "") -> pb.Model:
         return self._call(self._models.RollBackModel, pb.RollBackModelRequest(name=name)).model
+
+    def calibrate_model(
+        self, hold_share: float, *, chain: str = "", name: str = ""
+    ) -> pb.CalibrateModelResponse:
+        """Registers a version that would have held this share of the stored transfers."""
+        request = pb.CalibrateModelRequest(name=name, hold_share=hold_share, chain=chain)
+        return self._call(self._models.CalibrateModel, request)
+
+    def match_thresholds(self, bundle: folder.Bundle) -> tuple[folder.Bundle, list[str]]:
+        """The bundle with thresholds that hold as much as the live version, and an account."""
+        request = pb.MatchThresholdsRequest(files=bundle.files)
+        reply = self._call(self._models.MatchThresholds, request)
+        return folder.from_files(dict(reply.files)), list(reply.notes)

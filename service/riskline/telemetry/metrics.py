@@ -5,7 +5,7 @@ import functools
 import threading
 import time
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -20,6 +20,8 @@ _ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096, 10_000)
 _PROBABILITIES = (0.001, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1)
 _PERCENTILES = (10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99, 100)
 SHADOW_OUTCOMES = ("compared", "disagreed", "live_review", "shadow_review", "shed")
+# For the chains under a bundle's own thresholds. Prometheus would drop an empty label.
+_OTHER_CHAINS = "*"
 
 
 class Metrics:
@@ -47,6 +49,9 @@ class Metrics:
             "model_info", "1 for each live model.", "model", "version", "engine", "device"
         )
         self._review_rate = gauge("reference_review_rate", "On validation rows.", "model")
+        self._judged = counter("model_judged", "Deposits in the model's scope.", "model", "chain")
+        self._held = counter("model_held", "Those that the model held.", "model", "chain")
+        self._hold_budget = gauge("hold_budget", "The share to hold; 0 is none.", "model", "chain")
         self._drift = gauge("drift", "KS distance from the reference.", "model", "signal")
         self._feature_drift = gauge("feature_drift", "KS distance by feature.", "model", "feature")
         self._drift_rows = gauge("drift_rows", "Rows that drift was measured on.", "model")
@@ -58,6 +63,7 @@ class Metrics:
         )
 
         self._serving: dict[str, Any] = {}
+        self._budgeted: dict[str, set[str]] = collections.defaultdict(set)
         self._process, self._cpu_counted = ProcessCollector(registry=None), 0.0
         self._process_lock = threading.Lock()
 
@@ -80,6 +86,19 @@ class Metrics:
             self.shadow_rows(model, outcome)
         self._probability.start(model)
         self._percentile.start(model)
+        self.model_held(model, "", held=0, judged=0)
+        self._hold_budget(model, _OTHER_CHAINS)
+
+    def hold_budgets(self, model: str, budgets: Mapping[str, float]) -> None:
+        """By calibrated chain, and "" for the bundle's own thresholds. Earlier ones lapse."""
+        self._budgeted[model].update(budgets)
+        for chain in self._budgeted[model]:
+            self._hold_budget(model, chain or _OTHER_CHAINS).set(budgets.get(chain, 0))
+            self.model_held(model, chain, held=0, judged=0)
+
+    def model_held(self, model: str, chain: str, held: int, judged: int) -> None:
+        self._held(model, chain or _OTHER_CHAINS).inc(held)
+        self._judged(model, chain or _OTHER_CHAINS).inc(judged)
 
     def called(self, method: str, code: str, seconds: float) -> None:
         self._calls(method, code).inc()

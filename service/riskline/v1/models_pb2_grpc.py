@@ -70,6 +70,16 @@ class ModelServiceStub:
                 request_serializer=riskline_dot_v1_dot_models__pb2.RollBackModelRequest.SerializeToString,
                 response_deserializer=riskline_dot_v1_dot_models__pb2.RollBackModelResponse.FromString,
                 _registered_method=True)
+        self.CalibrateModel = channel.unary_unary(
+                '/riskline.v1.ModelService/CalibrateModel',
+                request_serializer=riskline_dot_v1_dot_models__pb2.CalibrateModelRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_models__pb2.CalibrateModelResponse.FromString,
+                _registered_method=True)
+        self.MatchThresholds = channel.unary_unary(
+                '/riskline.v1.ModelService/MatchThresholds',
+                request_serializer=riskline_dot_v1_dot_models__pb2.MatchThresholdsRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_models__pb2.MatchThresholdsResponse.FromString,
+                _registered_method=True)
 
 
 class ModelServiceServicer:
@@ -124,6 +134,21 @@ class ModelServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CalibrateModel(self, request, context):
+        """Registers a version of the live model that would have held a share of the stored transfers.
+        Fails with FAILED_PRECONDITION if they are too few, or no thresholds hold so little.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MatchThresholds(self, request, context):
+        """Gives a bundle thresholds that hold as much stored traffic as the live version. Stores nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ModelServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -161,6 +186,16 @@ def add_ModelServiceServicer_to_server(servicer, server):
                     servicer.RollBackModel,
                     request_deserializer=riskline_dot_v1_dot_models__pb2.RollBackModelRequest.FromString,
                     response_serializer=riskline_dot_v1_dot_models__pb2.RollBackModelResponse.SerializeToString,
+            ),
+            'CalibrateModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.CalibrateModel,
+                    request_deserializer=riskline_dot_v1_dot_models__pb2.CalibrateModelRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_models__pb2.CalibrateModelResponse.SerializeToString,
+            ),
+            'MatchThresholds': grpc.unary_unary_rpc_method_handler(
+                    servicer.MatchThresholds,
+                    request_deserializer=riskline_dot_v1_dot_models__pb2.MatchThresholdsRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_models__pb2.MatchThresholdsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -353,6 +388,60 @@ class ModelService:
             '/riskline.v1.ModelService/RollBackModel',
             riskline_dot_v1_dot_models__pb2.RollBackModelRequest.SerializeToString,
             riskline_dot_v1_dot_models__pb2.RollBackModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CalibrateModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.ModelService/CalibrateModel',
+            riskline_dot_v1_dot_models__pb2.CalibrateModelRequest.SerializeToString,
+            riskline_dot_v1_dot_models__pb2.CalibrateModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MatchThresholds(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.ModelService/MatchThresholds',
+            riskline_dot_v1_dot_models__pb2.MatchThresholdsRequest.SerializeToString,
+            riskline_dot_v1_dot_models__pb2.MatchThresholdsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -46,6 +46,12 @@ class ModelServiceStub:
     """Makes a version live on every replica. Fails with FAILED_PRECONDITION if its inputs differ."""
     RollBackModel: _grpc.UnaryUnaryMultiCallable[_models_pb2.RollBackModelRequest, _models_pb2.RollBackModelResponse]
     """Undoes the latest promotion that has not been undone."""
+    CalibrateModel: _grpc.UnaryUnaryMultiCallable[_models_pb2.CalibrateModelRequest, _models_pb2.CalibrateModelResponse]
+    """Registers a version of the live model that would have held a share of the stored transfers.
+    Fails with FAILED_PRECONDITION if they are too few, or no thresholds hold so little.
+    """
+    MatchThresholds: _grpc.UnaryUnaryMultiCallable[_models_pb2.MatchThresholdsRequest, _models_pb2.MatchThresholdsResponse]
+    """Gives a bundle thresholds that hold as much stored traffic as the live version. Stores nothing."""
 
 @_typing.type_check_only
 class ModelServiceAsyncStub(ModelServiceStub):
@@ -65,6 +71,12 @@ class ModelServiceAsyncStub(ModelServiceStub):
     """Makes a version live on every replica. Fails with FAILED_PRECONDITION if its inputs differ."""
     RollBackModel: _aio.UnaryUnaryMultiCallable[_models_pb2.RollBackModelRequest, _models_pb2.RollBackModelResponse]  # type: ignore[assignment]
     """Undoes the latest promotion that has not been undone."""
+    CalibrateModel: _aio.UnaryUnaryMultiCallable[_models_pb2.CalibrateModelRequest, _models_pb2.CalibrateModelResponse]  # type: ignore[assignment]
+    """Registers a version of the live model that would have held a share of the stored transfers.
+    Fails with FAILED_PRECONDITION if they are too few, or no thresholds hold so little.
+    """
+    MatchThresholds: _aio.UnaryUnaryMultiCallable[_models_pb2.MatchThresholdsRequest, _models_pb2.MatchThresholdsResponse]  # type: ignore[assignment]
+    """Gives a bundle thresholds that hold as much stored traffic as the live version. Stores nothing."""
 
 class ModelServiceServicer(metaclass=_abc_1.ABCMeta):
     """Describes the models being served, and changes which version serves."""
@@ -123,5 +135,23 @@ class ModelServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_models_pb2.RollBackModelResponse, _abc.Awaitable[_models_pb2.RollBackModelResponse]]:
         """Undoes the latest promotion that has not been undone."""
+
+    @_abc_1.abstractmethod
+    def CalibrateModel(
+        self,
+        request: _models_pb2.CalibrateModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_models_pb2.CalibrateModelResponse, _abc.Awaitable[_models_pb2.CalibrateModelResponse]]:
+        """Registers a version of the live model that would have held a share of the stored transfers.
+        Fails with FAILED_PRECONDITION if they are too few, or no thresholds hold so little.
+        """
+
+    @_abc_1.abstractmethod
+    def MatchThresholds(
+        self,
+        request: _models_pb2.MatchThresholdsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_models_pb2.MatchThresholdsResponse, _abc.Awaitable[_models_pb2.MatchThresholdsResponse]]:
+        """Gives a bundle thresholds that hold as much stored traffic as the live version. Stores nothing."""
 
 def add_ModelServiceServicer_to_server(servicer: ModelServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

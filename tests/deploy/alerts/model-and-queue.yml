@@ -58,6 +58,38 @@ tests:
               summary: high sends 25% to review, over twice its validation rate.
               runbook: docs/monitoring.md#risklinereviewrate
 
+  - name: the share held leaves its budget either way, on enough deposits
+    interval: 1m
+    input_series:
+      - {series: 'riskline_model_held_total{job="j", model="m", chain="high"}', values: 0+3x90}
+      - {series: 'riskline_model_judged_total{job="j", model="m", chain="high"}', values: 0+100x90}
+      - {series: 'riskline_hold_budget{job="j", model="m", chain="high"}', values: 0.01x90}
+      - {series: 'riskline_model_held_total{job="j", model="m", chain="low"}', values: 0+0x90}
+      - {series: 'riskline_model_judged_total{job="j", model="m", chain="low"}', values: 0+100x90}
+      - {series: 'riskline_hold_budget{job="j", model="m", chain="low"}', values: 0.01x90}
+      - {series: 'riskline_model_held_total{job="j", model="m", chain="near"}', values: 0+1x90}
+      - {series: 'riskline_model_judged_total{job="j", model="m", chain="near"}', values: 0+100x90}
+      - {series: 'riskline_hold_budget{job="j", model="m", chain="near"}', values: 0.01x90}
+      - {series: 'riskline_model_held_total{job="j", model="m", chain="few"}', values: 0+5x90}
+      - {series: 'riskline_model_judged_total{job="j", model="m", chain="few"}', values: 0+10x90}
+      - {series: 'riskline_hold_budget{job="j", model="m", chain="few"}', values: 0.01x90}
+      - {series: 'riskline_model_held_total{job="j", model="m", chain="unbudgeted"}', values: 0+50x90}
+      - {series: 'riskline_model_judged_total{job="j", model="m", chain="unbudgeted"}', values: 0+100x90}
+      - {series: 'riskline_hold_budget{job="j", model="m", chain="unbudgeted"}', values: 0x90}
+    alert_rule_test:
+      - {alertname: RisklineHoldShare, eval_time: 29m}
+      - alertname: RisklineHoldShare
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, model: m, chain: high}
+            exp_annotations:
+              summary: m holds 3% of deposits on chain high, far from its budget.
+              runbook: docs/monitoring.md#risklineholdshare
+          - exp_labels: {severity: warning, job: j, model: m, chain: low}
+            exp_annotations:
+              summary: m holds 0% of deposits on chain low, far from its budget.
+              runbook: docs/monitoring.md#risklineholdshare
+
   - name: audit errors need the low end of the interval, and enough verdicts
     interval: 1m
     input_series:

@@ -50,6 +50,19 @@ def _percent(axes: Axes, *which: str) -> None:
         getattr(axes, f"{name}axis").set_major_formatter(PercentFormatter(1))
 
 
+def holds(found: dict[str, Any]) -> Figure:
+    curve, served = found["curve"], found["served"]
+    panel = Panel("Illicit deposits held against licit ones", "Licit held", "Illicit held")
+    with chart([panel], 3.9) as (figure, (axes,)):
+        axes.plot(curve["licit_held"], curve["illicit_held"], color=INK, label="Other thresholds")
+        point = served["licit_held"], served["illicit_held"]
+        axes.plot(*point, "o", color=RED, markersize=9, clip_on=False, label="In the bundle")
+        # No team can hold most of its customers, so the far end is left out.
+        axes.set(xlim=(0, min(max(0.2, 2 * served["licit_held"]), 1)), ylim=(0, 1.02))
+        _percent(axes, "x", "y")
+    return figure
+
+
 def budgets(methods: dict[str, Any]) -> Figure:
     kinds = {"missed_errors": "Missed errors", "missed_illicit": "Missed illicit transactions"}
     panels = [Panel(title, "Sent to review", "Per 1,000 transactions") for title in kinds.values()]

@@ -6,17 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskline.bundle import folder
-from riskline.domain.arrays import Bools
+from riskline.bundle.manifest import Manifest
+from riskline.domain.arrays import Bools, Float64s
 from riskline.domain.batches import ROUTE_SHIFT, ROUTES
 from riskline.domain.decisions import Route
 from riskline.evaluation import intervals
 from riskline.evaluation.bundle_run import BundleRun
 from riskline.evaluation.intervals import interval, named, resampled, resamples
+from riskline.evaluation.report.holds import Volume, holds
 from riskline.training import gaps, tuning
 from riskline.training.card import routing_basis
 from riskline.training.dataset import Dataset
 from riskline.training.measures import METHODS, Judged
 from riskline.training.progress import Advance, silent
+from riskline.training.recipe import Recipe
 from riskline.training.sources import HeldOut
 
 BUDGETS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
@@ -40,10 +43,14 @@ def gather(
     others: dict[str, Judged] | None = None,
     trees: Callable[[Dataset], Judged] | None = None,
     advance: Advance = silent,
+    *,
+    volume: Volume | None = None,
+    weights: Float64s | None = None,
 ) -> Findings:
     """`others` are further methods' outputs on the same rows. All review the same share.
 
-    `trees` is LightGBM, to stand beside the model on each source.
+    `trees` is LightGBM, to stand beside the model on each source. `weights`, one for each test
+    row, apply to the shares held.
     """
     rows, manifest = held_out.test, bundle.manifest
     advance("Scoring", 0)
@@ -68,7 +75,7 @@ def gather(
         "model": manifest.name,
         "model_version": bundle.version,
         "thresholds": vars(manifest.thresholds),
-        "routing": routing_basis(served.recipe, manifest.training["error_bound"]),
+        "routing": _routing(manifest, served.recipe),
         "data": {
             "file": source,
             "part": held_out.description,
@@ -81,6 +88,9 @@ def gather(
             "resamples": intervals.RESAMPLES,
             "unit": "rows" if rows.groups is None else "groups",
         },
+        "holds": holds(
+            served.judged, served.outcomes, manifest.thresholds, volume or Volume(), weights
+        ),
         "routes": _routes(served, rows.labels),
         "methods": methods,
         "eps_sweep": {
@@ -99,6 +109,14 @@ def gather(
         "time_steps": _time_steps(served.judged, rows),
     }
     return Findings(document, judged)
+
+
+def _routing(manifest: Manifest, recipe: Recipe) -> str:
+    if manifest.hold_share and "calibrated_from" in manifest.training:
+        return (
+            f"The thresholds aim to hold {manifest.hold_share * 100:g}% of the operator's traffic."
+        )
+    return routing_basis(recipe, manifest.training["error_bound"])
 
 
 def _view(

@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from riskline.evaluation.report import charts
+from riskline.evaluation.report import charts, holds
 from riskline.evaluation.report.canvas import data_url
 from riskline.evaluation.report.findings import Findings
 from riskline.training.measures import BY_SOURCE, FIGURES, written
@@ -17,6 +17,8 @@ def render(findings: Findings) -> str:
         "thresholds": charts.by_threshold(judged),
         "eps": charts.eps_sweep(document["eps_sweep"]),
     }
+    if document["holds"]:
+        drawn["holds"] = charts.holds(document["holds"])
     if document["time_steps"]:
         drawn["time"] = charts.time_steps(document["time_steps"])
     environment = Environment(
@@ -32,4 +34,5 @@ def render(findings: Findings) -> str:
         titles={name: title for name, (title, _) in FIGURES.items()},
         source_figures=BY_SOURCE,
         written=written,
+        holds_sentence=holds.sentence,
     )
