@@ -76,7 +76,7 @@ def test_the_example_clears_one_deposit_holds_a_thin_one_and_follows_a_theft(run
     assert (ordinary["route"], ordinary["exposure"]) == ("CLEAR", "0")
     assert (thin["route"], "THIN_HISTORY" in thin["causes"]) == ("REVIEW", True)
     assert (laundered["route"], laundered["causes"]) == ("FLAG", "EXPOSURE")
-    assert float(laundered["exposure"]) == pytest.approx(120 / 142, abs=1e-5)
+    assert float(laundered["exposure"]) == pytest.approx(120 / 121, abs=1e-5)
     path = laundered["exposure_path"].split(" > ")
     assert (path[0], len(path), path[-1]) == (THIEF, 4, laundered["address"])
     assert [row["list"] for row in found if row["address"] == THIEF] == ["example-deny"]
@@ -108,7 +108,7 @@ def test_addresses_are_decided_on_at_the_end_of_their_history(run):
         (b, "1", 30),
         (unseen, "0", 0),
     ]
-    assert f"on both a deny and an allow list, and so denied: {a}" in result.stderr
+    assert f"also an allow or own list, and so denied: {a}" in result.stderr
     assert "no history is known of 1 address." in result.stderr
 
 
@@ -163,7 +163,9 @@ def test_lists_are_imported_changed_and_shown(served):
     imported = served("lists import ours l.csv --kind deny", l_csv=f"address,reason\n{a},=1\n{c},")
     assert "2 added, 0 removed, 2 in all" in imported.stdout
     assert "0 added, 1 removed, 1 in all" in served(f"lists remove ours {c.upper()}").stdout
-    assert rows(served("lists show ours")) == [{"address": a, "reason": "'=1"}]
+    assert rows(served("lists show ours")) == [
+        {"address": a, "reason": "'=1", "category": "", "name": ""}
+    ]
     assert a in served(f"lists add friends {a} --kind allow --reason partner").stderr
     assert [
         line.split()[:3] for line in sorted(served("lists list").stdout.splitlines()) if line
@@ -269,3 +271,54 @@ def test_real_tron_transfers_are_denied_and_valued_in_dollars(run, real_data, sp
     assert sum(Decimal(row["value_usd"]) for row in usdt) == Decimal("66554716.729485")
     assert {(row["chain"], row["causes"]) for row in usdt} == {("tron", "DENIED")}
     assert {row["value_usd"] for row in found if row["asset"] != "USDT"} == {""}
+
+
+def test_a_swap_and_a_watched_source_show_in_the_columns(run):
+    thief, casino, mule, pool, wallet = (new_address() for _ in range(5))
+    table = f"""hash,time,from,to,amount,asset
+0x1,2024-03-01,{thief},{mule},3,
+0x2,2024-03-01,{casino},{mule},1,
+0x3,2024-03-02,{mule},{pool},4,
+0x3,2024-03-02,{pool},{mule},12000,USDT-ERC20
+0x4,2024-03-03,{mule},{wallet},1000,USDT"""
+    command = "screen t.csv --deny stolen.txt --watch gambling.txt"
+    last = rows(run(command, t_csv=table, stolen_txt=thief, gambling_txt=casino))[-1]
+    assert [last[name] for name in ("route", "exposure_usd", "address_exposure", "categories")] == [
+        "FLAG",
+        "750.00",
+        "0.75",
+        "stolen=0.75 gambling=0.25",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ("{a},{b},1,,", "chain is blank"),
+        ("{a}.,{b},1,base,", "whole, and alone"),
+        ("{a},{b},1,base,USDT-TRC20", "is not on base"),
+        ("TR7NHqjeKQxGTCi8q8ZY4pL8otSzgjLj6,{b},1,tron,", "34 characters"),
+    ],
+)
+def test_a_row_that_could_slip_past_exposure_is_refused(run, cells, cause):
+    row = cells.format(a=new_address(), b=new_address())
+    with pytest.raises(InvalidInputError, match=cause):
+        run("screen t.csv", t_csv=f"time,from,to,amount,chain,ccy\n2024-03-01,{row}")
+
+
+def test_other_spellings_of_a_coin_a_hash_and_a_second_are_the_same(run):
+    thief, clean, mule, digits = new_address(), new_address(), new_address(), "ab" * 32
+    table = f"""hash,time,from,to,amount,asset
+{digits},2024-03-01,{clean},{mule},1,ETH
+0x{digits},2024-03-01,{clean},{mule},1,ETH
+0x2,2024-03-02T10:00:00.900Z,{thief},{mule},3,0x{"e" * 40}
+0x3,2024-03-02T10:00:00Z,{mule},{new_address()},4,native"""
+    found = rows(run("screen t.csv --deny d.txt", t_csv=table, d_txt=thief))
+    assert (len(found), found[-1]["exposure"]) == (3, "0.75")
+
+
+def test_a_withdrawal_is_checked_by_command(served):
+    served(f"lists add checked {(denied := new_address())} --kind deny")
+    shown = served(f"check --to {denied} --amount 2500.5 --asset USDT --customer c-17").stdout
+    assert "2,500.5 USDT ($2,500.50)" in shown
+    assert "denied" in shown

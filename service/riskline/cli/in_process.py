@@ -8,9 +8,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Self
 
-from riskline.api import replies, requests, transfer_requests
+from riskline.api import list_messages, replies, requests, transfer_requests
 from riskline.bundle import folder
 from riskline.client._policy import Entries, entry_messages
+from riskline.domain import totals
 from riskline.domain.batches import Decisions
 from riskline.domain.cases import ReviewSettings
 from riskline.domain.policy import ListKind
@@ -58,7 +59,7 @@ class InProcess:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def get_model(self, name: str = "") -> models_pb2.Model:
+    def get_model(self, name: str = "", *, for_transfers: bool = True) -> models_pb2.Model:
         return replies.model(self._slot.live)
 
     def record_transfers(self, sent: Iterable[transfer_pb2.Transfer]) -> int:
@@ -79,13 +80,18 @@ class InProcess:
         request = policy_pb2.ImportListRequest(
             kind=kind, entries=entry_messages(entries), allow_empty=allow_empty
         )
-        read = requests.read_choice(request, "kind", ListKind), requests.read_import(request)
-        return replies.list_change(changes.import_list(self._database, name, *read, _AUTHOR))
+        change = changes.import_list(
+            self._database,
+            name,
+            requests.read_choice(request, "kind", ListKind),
+            list_messages.read_import(request),
+            _AUTHOR,
+        )
+        return list_messages.list_change(change)
 
     def apply_policy(self, toml: str) -> policy_pb2.ApplyPolicyResponse:
-        version, rules = changes.apply_policy(
-            self._database, toml, self._slot.schema.names, _AUTHOR
-        )
+        features = [*self._slot.schema.names, *totals.NAMES]
+        version, rules = changes.apply_policy(self._database, toml, features, _AUTHOR)
         return policy_pb2.ApplyPolicyResponse(version=version, rules=rules)
 
     def _score_transfers(

@@ -43,7 +43,7 @@ def _pem(name: str, about: str) -> Any:
 def serve(
     model: Annotated[
         list[Path] | None,
-        _setting("model", "A bundle; repeat for several. Default: Ethereum's.", metavar="DIR"),
+        _setting("model", "A bundle to serve instead of ethereum; may be repeated.", metavar="DIR"),
     ] = None,
     host: Annotated[
         str, _setting("host", "Any but loopback needs keys or --insecure.")
@@ -70,7 +70,10 @@ def serve(
         float, _setting("audit-share", "Of automatic decisions, to get a case too.", min=0, max=1)
     ] = 0.0,
     four_eyes: Annotated[
-        bool, _setting("four-eyes", "A second person must approve each verdict.")
+        bool,
+        _setting(
+            "four-eyes", "A second person must approve verdicts, and changes that clear more."
+        ),
     ] = False,
     case_due_hours: Annotated[
         float, _setting("case-due-hours", "A case is due this long after it opens.", min=0, max=1e5)
@@ -110,7 +113,7 @@ def serve(
     if math.isnan(audit_share + case_due_hours + shutdown_delay_seconds):
         raise InvalidInputError("a setting is NaN; give a number")
     settings = Settings(
-        models=model or [shipped.BUNDLE],
+        models=model or [],
         host=host,
         port=port,
         http_port=http_port,

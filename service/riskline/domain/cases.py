@@ -89,6 +89,8 @@ class EventKind(StrEnum):
     BLOCK_RESTORED = "BLOCK_RESTORED"
     ASSET_ADDED = "ASSET_ADDED"
     PRICES_IMPORTED = "PRICES_IMPORTED"
+    CHANGE_PROPOSED = "CHANGE_PROPOSED"
+    LIST_URLS_CHANGED = "LIST_URLS_CHANGED"
 
 
 # The events by which a decision becomes part of a case.
@@ -268,5 +270,5 @@ def outcome(decision: Decision, case: Case | None, withdrawn: bool) -> Outcome:
 
 def leaning(decision: Decision) -> Verdict:
     """The verdict that would agree with the model."""
-    flagged = decision.score.illicit_probability >= decision.provenance.thresholds.flag_probability
+    flagged = decision.score.illicit_probability >= decision.thresholds.flag_probability
     return Verdict.ILLICIT if flagged else Verdict.LICIT

@@ -1,7 +1,8 @@
 """A policy, and its rules as tests on columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from decimal import Decimal
+from itertools import combinations
 from typing import Any, NamedTuple
 
 from riskline.domain.decisions import Route
@@ -67,10 +68,18 @@ class Policy(NamedTuple):
         return list({rule.window.name: rule.window for rule in self.rules if rule.window}.values())
 
     @property
+    def features(self) -> set[str]:
+        """Those that its rules name."""
+        return self._names_under([FEATURES])
+
+    @property
     def categories(self) -> set[str]:
         """Those that its rules name."""
+        return self._names_under(BY_CATEGORY)
+
+    def _names_under(self, groups: Collection[str]) -> set[str]:
         columns = (own.column.partition(".") for rule in self.rules for own in rule.conditions)
-        return {name for group, _, name in columns if group in BY_CATEGORY and name}
+        return {name for group, _, name in columns if group in groups and name}
 
 
 def only_tightens(old: Policy, new: Policy) -> bool:
@@ -78,8 +87,14 @@ def only_tightens(old: Policy, new: Policy) -> bool:
     remaining = iter(new.rules)
     kept_in_order = all(rule in remaining for rule in old.rules)
     added = [rule for rule in new.rules if rule not in old.rules]
+    # The first rule that matches decides, so a new review can hide a later flag.
+    hides_a_flag = any(
+        first in added and first.route is Route.REVIEW and later.route is Route.FLAG
+        for first, later in combinations(new.rules, 2)
+    )
     return (
         kept_in_order
+        and not hides_a_flag
         and not any(rule.route is Route.CLEAR or rule.overrides_exposure for rule in added)
         and new.flag_exposure <= old.flag_exposure
         and new.review_exposure <= old.review_exposure
