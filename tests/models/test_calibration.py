@@ -54,13 +54,15 @@ def served(tmp_path_factory):
             client.export_model(version, home / version)
             return folder.load(home / version)
 
-        yield SimpleNamespace(server=server, client=client, live=live, sent=sent, stored=stored)
+        yield SimpleNamespace(
+            server=server, client=client, live=live, whole=sent[:WHOLE], stored=stored
+        )
 
 
-def test_a_promoted_calibration_holds_the_share_that_it_said_of_the_same_transfers(served):
+def test_a_promoted_calibration_holds_the_share_that_it_said_of_the_same_deposits(served):
     client = served.client
     made = client.calibrate_model(0.25, name=MODEL)
-    assert (made.after.review + made.after.flag, made.after.clear) == (50, 150)
+    assert (made.after.review + made.after.flag, made.after.clear) == (45, 135)
     assert (made.thin_history, made.was_advisory) == (THIN, False)
     assert client.get_model(MODEL).version == served.live
 
@@ -70,7 +72,7 @@ def test_a_promoted_calibration_holds_the_share_that_it_said_of_the_same_transfe
     assert f"Calibrated from {served.live} to hold 25%" in bundle.files[folder.CARD].decode()
 
     def routes():
-        taken = [decision.route for decision in client.score_transfers(served.sent, model=MODEL)]
+        taken = [decision.route for decision in client.score_transfers(served.whole, model=MODEL)]
         return taken.count(Route.ROUTE_REVIEW), taken.count(Route.ROUTE_FLAG)
 
     assert routes() == (made.before.review, made.before.flag)
@@ -84,7 +86,7 @@ def test_a_promoted_calibration_holds_the_share_that_it_said_of_the_same_transfe
 def test_a_chain_gets_thresholds_of_its_own_and_the_command_says_what_comes_next(served):
     options = ["--hold-share", 0.2, "--chain", "base", "--model-name", MODEL]
     printed = riskline("models", "calibrate", "--server", served.server.address, *options).stdout
-    assert f"on {ELSEWHERE} transfers" in printed
+    assert f"on {ELSEWHERE} deposits" in printed
     [held] = [line.split() for line in printed.splitlines() if line.startswith("held")]
     assert held == ["held", "0", "(0.00%)", "20", "(20.00%)"]
     assert "advisory on this chain" in printed
@@ -99,8 +101,8 @@ def test_a_chain_gets_thresholds_of_its_own_and_the_command_says_what_comes_next
 @pytest.mark.parametrize(
     ("share", "chain", "error", "words"),
     [
-        (0.01, "", ConflictError, "scored 200 transfers .* takes 2,000"),
-        (0.2, "tron", ConflictError, 'scored 0 transfers .* chain "tron"'),
+        (0.01, "", ConflictError, "judged 180 deposits .* 20 with a thin history.* takes 2,000"),
+        (0.2, "tron", ConflictError, 'judged 0 deposits on chain "tron"'),
         (0, "", InvalidInputError, "between 0 and 1"),
         (math.nan, "", InvalidInputError, "between 0 and 1"),
     ],
@@ -111,8 +113,8 @@ def test_a_share_that_the_traffic_cannot_support_is_refused(served, share, chain
 
 
 def test_a_share_below_what_no_threshold_moves_is_refused(served):
-    deposits(served.client, 60, 0, chain="optimism")
-    with pytest.raises(ConflictError, match=r"60 of 60 .* 60 for a thin history"):
+    deposits(served.client, 60, 5, chain="optimism", amount=str(10**36))
+    with pytest.raises(ConflictError, match=r"60 of 60 .* 60 of them as out of range"):
         served.client.calibrate_model(0.5, chain="optimism", name=MODEL)
 
 

@@ -90,7 +90,8 @@ class ModelServicer(Servicer):
         self, request: pb.CalibrateModelRequest, caller: Caller
     ) -> pb.CalibrateModelResponse:
         chain = limits.check_text("chain", request.chain).strip().lower()
-        live = await asyncio.to_thread(self._copy_of_live, request.name)
+        slot = self._registry.slot_for_transfers(request.name)
+        live = await asyncio.to_thread(self._copy_of_live, slot.name)
         made = await asyncio.to_thread(
             calibration.calibrate, self._database, live, request.hold_share, chain
         )

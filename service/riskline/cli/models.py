@@ -64,7 +64,7 @@ def calibrate(
     model_name: _Name = "",
     as_json: JsonOption = False,
 ) -> None:
-    """Register a version whose thresholds would have held a share of your own transfers."""
+    """Register a version whose thresholds would have held a share of your own deposits."""
     made = remote.connect(timeout=PATIENCE).calibrate_model(
         hold_share, chain=chain, name=model_name
     )
@@ -129,18 +129,18 @@ def _print_calibration(made: CalibrateModelResponse) -> None:
         limits = {name: f"{getattr(point.thresholds, name):.6g}" for name in names}
         return limits | {name: f"{rows:,} ({rows / total:.2%})" for name, rows in counts.items()}
 
-    print(f"The model's own routes on {total:,} transfers, before lists, exposure and rules:\n")
+    print(f"The model's own routes on {total:,} deposits, before lists, exposure and rules:\n")
     before, after = column(made.before), column(made.after)
     print_table(["", "live", "calibrated"], ([name, before[name], after[name]] for name in before))
-    if made.thin_history or made.out_of_range:
-        print(
-            f"Of those held, {made.thin_history:,} have a thin history and {made.out_of_range:,} "
-            "are out of range. No threshold moves them."
-        )
+    if made.out_of_range:
+        print(f"Of those held, {made.out_of_range:,} are out of range, which no threshold moves.")
+    if thin := made.thin_history:
+        in_all = (thin + made.after.review + made.after.flag) / (thin + total)
+        print(f"Another {thin:,} are held for a thin history, which makes {in_all:.2%} in all.")
     if made.was_advisory:
         print(
             "The score is advisory on this chain now, and would start to hold. Calibration sets "
-            "how much it holds, and cannot show that it holds the right transfers."
+            "how much it holds, and cannot show that it holds the right deposits."
         )
     print(f"Registered {made.name} {made.version}, which is not live. Next:")
     print(f"  riskline models shadow {made.version}")

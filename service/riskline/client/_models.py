@@ -41,7 +41,7 @@ class ModelCalls(Connection):
     def calibrate_model(
         self, hold_share: float, *, chain: str = "", name: str = ""
     ) -> pb.CalibrateModelResponse:
-        """Registers a version that would have held this share of the stored transfers."""
+        """Registers a version that would have held this share of the stored deposits."""
         request = pb.CalibrateModelRequest(name=name, hold_share=hold_share, chain=chain)
         return self._call(self._models.CalibrateModel, request)
 

@@ -33,47 +33,45 @@ class Calibrated(NamedTuple):
     routes_before: Counter[Route]
     routes_after: Counter[Route]
     was_advisory: bool
-    # Held under any thresholds. A row that is both counts as thin.
+    # Held under any thresholds: the first on top of these routes, and the second among them.
     thin: int
     out_of_range: int
 
 
 class _Scored(NamedTuple):
     estimate: Estimate
-    # Thin or out of range, and so reviewed under any thresholds.
-    always_held: Bools
+    out_of_range: Bools
 
     def routes(self, thresholds: Thresholds) -> Counter[Route]:
-        codes = model_rules.decide(self.estimate, self.always_held, thresholds)
+        codes = model_rules.decide(self.estimate, self.out_of_range, thresholds)
         return Counter(route_and_causes(code)[0] for code in codes.tolist())
 
     def held(self, thresholds: Thresholds) -> int:
-        return len(self.always_held) - self.routes(thresholds)[Route.CLEAR]
+        return len(self.out_of_range) - self.routes(thresholds)[Route.CLEAR]
 
     def holding_at_most(self, most: int, start: Thresholds) -> Thresholds:
-        return hold_share.holding_at_most(most, start, self.estimate, self.always_held)
+        return hold_share.holding_at_most(most, start, self.estimate, self.out_of_range)
 
 
 def calibrate(database: Database, live: Model, share: float, chain: str = "") -> Calibrated:
-    """The same weights, with thresholds that would have held `share` of the stored transfers."""
+    """The same weights, with thresholds that would have held `share` of the stored deposits."""
     _check_table(live)
     if not 0 < share < 1:
         raise InvalidInputError(f"hold_share is {share:g}; give a share between 0 and 1, like 0.01")
     manifest = _in_force(live)
-    rows = traffic.transfers(database, manifest, chain)
-    total = len(rows.thin)
-    _check_enough(total, share, live.name, chain)
+    rows = traffic.deposits(database, live, chain)
+    total = len(rows.features)
+    _check_enough(rows, share, live.name, chain)
 
     scored, before = _score(live, rows), _thresholds_of(manifest, chain)
     most = math.floor(round(share * total, 6))
     after = scored.holding_at_most(most, before)
-    thin = int(rows.thin.sum())
-    far = int(scored.always_held.sum()) - thin
+    far = int(scored.out_of_range.sum())
     if (held := scored.held(after)) > most:
         raise ConflictError(
-            f"{held:,} of {total:,} transfers ({held / total:.2%}) are held under any thresholds, "
-            f"{thin:,} for a thin history and {far:,} as out of range, so a hold share of "
-            f"{share:g} is out of reach; ask for more, or record the senders' histories first"
+            f"{held:,} of {total:,} deposits ({held / total:.2%}) are held under any thresholds, "
+            f"{far:,} of them as out of range, so a hold share of {share:g} is out of reach; "
+            "ask for more, or train a model on traffic like yours"
         )
 
     if chain:
@@ -87,10 +85,11 @@ def calibrate(database: Database, live: Model, share: float, chain: str = "") ->
         )
     line = (
         f"Calibrated from {live.bundle.version} to hold {share * 100:g}% of the operator's "
-        f"transfers{_on(chain)}: {held:,} of {total:,}, with {_listed(after)}. No label was used, "
+        f"deposits{_on(chain)}: {held:,} of {total:,}, with {_listed(after)}. No label was used, "
         "so the figures above do not describe these thresholds."
     )
-    advisory = bool(chain) and not traffic.decides_on(manifest, chain)
+    in_scope = ("", *(manifest.chains or ()), *manifest.calibrations)
+    advisory = manifest.chains is not None and chain not in in_scope
     return Calibrated(
         bundle=_resealed(live.bundle, changed, [line]),
         thresholds_before=before,
@@ -98,7 +97,7 @@ def calibrate(database: Database, live: Model, share: float, chain: str = "") ->
         routes_before=Counter({Route.CLEAR: total}) if advisory else scored.routes(before),
         routes_after=scored.routes(after),
         was_advisory=advisory,
-        thin=thin,
+        thin=rows.thin,
         out_of_range=far,
     )
 
@@ -116,9 +115,9 @@ def match_live(database: Database, live: Model, candidate: Model) -> tuple[Bundl
     matched: dict[str, Thresholds] = {}
     notes = []
     for chain in ("", *manifest.calibrations):
-        rows = traffic.transfers(database, manifest, chain)
-        if not chain and not len(rows.thin):
-            rows = traffic.transactions(database, manifest)
+        rows = traffic.deposits(database, live, chain)
+        if not chain and not len(rows.features):
+            rows = traffic.transactions(database, live)
         matched[chain], note = _matched(live, candidate, rows, _thresholds_of(manifest, chain))
         notes.append(f"The thresholds{_on(chain)} {note}.")
     calibrations = {
@@ -134,12 +133,12 @@ def match_live(database: Database, live: Model, candidate: Model) -> tuple[Bundl
 def _matched(
     live: Model, candidate: Model, rows: Traffic, start: Thresholds
 ) -> tuple[Thresholds, str]:
-    total = len(rows.thin)
+    total = len(rows.features)
     held = movable = 0
     if total:
         by_live = _score(live, rows)
         held = by_live.held(start)
-        movable = held - int(by_live.always_held.sum())
+        movable = held - int(by_live.out_of_range.sum())
     if min(movable, total - held) < FEWEST_HELD:
         return start, (
             f"are the live model's, and may now hold another share: of {total:,} stored decisions "
@@ -162,14 +161,15 @@ def _check_table(model: Model) -> None:
         )
 
 
-def _check_enough(total: int, share: float, model: str, chain: str) -> None:
+def _check_enough(rows: Traffic, share: float, model: str, chain: str) -> None:
+    total = len(rows.features)
     needed = FEWEST_HELD / min(share, 1 - share)
     if total < round(needed, 6):
         where = f"on chain {quoted(chain)}" if chain else "under its own thresholds"
         raise ConflictError(
-            f"model {model} has scored {total:,} transfers of known assets {where} in "
-            f"{traffic.DAYS} days, and a hold share of {share:g} takes {needed:,.0f}; "
-            "score more, or give another share or chain"
+            f"model {model} has judged {total:,} deposits {where} in {traffic.DAYS} days, beside "
+            f"{rows.thin:,} with a thin history, and a hold share of {share:g} takes "
+            f"{needed:,.0f}; score more, or give another share, chain or model"
         )
 
 
@@ -190,7 +190,7 @@ def _score(model: Model, rows: Traffic) -> _Scored:
         scores = model.sweep(Rows(rows.features[start : start + _ROWS_A_SWEEP]))
         estimates.append(np.array(scores.estimate))
         far.append(scores.out_of_range)
-    return _Scored(Estimate(*np.hstack(estimates)), np.concatenate(far) | rows.thin)
+    return _Scored(Estimate(*np.hstack(estimates)), np.concatenate(far))
 
 
 def _resealed(bundle: Bundle, manifest: Manifest, lines: list[str]) -> Bundle:

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskline.bundle.manifest import Manifest
 from riskline.domain import ids
-from riskline.domain.arrays import Bools, Float32s
-from riskline.domain.batches import CAUSE_CODE, code_of
-from riskline.domain.decisions import Cause, Decision, Screening, Stored
+from riskline.domain.arrays import Float32s
+from riskline.domain.decisions import Decision, Screening, Stored
+from riskline.domain.transfers import Direction
+from riskline.models import judging
+from riskline.models.hold_share import held
+from riskline.models.model import Model
 from riskline.store import bundles
 from riskline.store.backends.database import Database
 from riskline.store.log import decisions
@@ -21,76 +23,64 @@ _DAY = 86_400 * 10**6
 _MOST_ROWS = 50_000
 _MOST_READ = 500_000
 _ROWS_AT_ONCE = 2000
-# Of a decision from before there were chains.
-_FIRST_CHAIN = "ethereum"
 
 
 class Traffic(NamedTuple):
+    # Of the rows that a score decides.
     features: Float32s
-    thin: Bools
+    # Those left out for a thin history, which is held whatever its score.
+    thin: int
 
 
-def transfers(database: Database, manifest: Manifest, chain: str) -> Traffic:
+def deposits(database: Database, model: Model, chain: str) -> Traffic:
     """On a chain or, without one, wherever the bundle's own thresholds decide."""
+    manifest = model.bundle.manifest
+    if chain and manifest.chains is not None:
+        manifest = manifest.model_copy(update={"chains": (chain,)})
 
     def identity(decision: Decision) -> Hashable:
-        screening = decision.screening
-        if not screening or not (sent := screening.transfer) or _is_unknown_token(screening):
+        own = decision.screening
+        if not own or not (sent := own.transfer) or own.direction is not Direction.DEPOSIT:
             return None
-        own = screening.chain or _FIRST_CHAIN
-        governed = own not in manifest.calibrations and decides_on(manifest, own)
-        if not (own == chain if chain else governed):
+        own = judging.in_scope(manifest, own)
+        if own.advisory or (own.chain != chain if chain else own.calibrated):
             return None
-        # A planned withdrawal has no hash.
-        name = sent.hash or decision.transaction_id
-        return own, name, sent.kind, sent.asset, sent.sender, sent.recipient, sent.occurrence
+        parties = sent.sender, sent.recipient
+        return own.chain, sent.hash, sent.kind, sent.asset, parties, sent.occurrence
 
-    return _latest(database, manifest, identity)
+    return _latest(database, model, identity)
 
 
-def transactions(database: Database, manifest: Manifest) -> Traffic:
+def transactions(database: Database, model: Model) -> Traffic:
     """Those whose features the caller sent."""
-    return _latest(database, manifest, lambda made: None if made.screening else made.transaction_id)
+    return _latest(database, model, lambda made: None if made.screening else made.transaction_id)
 
 
-def decides_on(manifest: Manifest, chain: str) -> bool:
-    return manifest.chains is None or chain in manifest.chains or chain in manifest.calibrations
-
-
-def _is_unknown_token(screening: Screening) -> bool:
-    return screening.value is not None and not screening.value.symbol
-
-
-def _latest(
-    database: Database, manifest: Manifest, identity: Callable[[Decision], Hashable]
-) -> Traffic:
+def _latest(database: Database, model: Model, identity: Callable[[Decision], Hashable]) -> Traffic:
     """The last decision for each identity but None."""
 
     @functools.cache
     def has_these_inputs(version: str) -> bool:
         with database.read() as connection:
-            return bundles.feature_names(connection, version) == manifest.inputs.names
+            return bundles.feature_names(connection, version) == model.schema.names
 
-    found: dict[Hashable, tuple[Float32s, bool]] = {}
-    for stored in islice(_newest_first(database, manifest.name), _MOST_READ):
+    seen: set[Hashable] = set()
+    rows: list[Float32s] = []
+    screenings: dict[int, Screening] = {}
+    for stored in islice(_newest_first(database, model.name), _MOST_READ):
         made = stored.decision
         key = identity(made)
-        if key is not None and key not in found and has_these_inputs(made.provenance.model_version):
-            found[key] = stored.features.copy(), _is_thin(made, manifest)
-            if len(found) == _MOST_ROWS:
-                break
-    features = np.array([row for row, _ in found.values()], np.float32)
-    return Traffic(
-        features=features.reshape(len(found), len(manifest.inputs.names)),
-        thin=np.array([thin for _, thin in found.values()], bool),
-    )
-
-
-def _is_thin(decision: Decision, manifest: Manifest) -> bool:
-    code = decision.grounds.model_code if decision.grounds else code_of(decision.score)
-    screening = decision.screening
-    short = screening is not None and screening.history_length < manifest.shortest_history
-    return short or bool(code & CAUSE_CODE[Cause.THIN_HISTORY])
+        if key is None or key in seen or not has_these_inputs(made.provenance.model_version):
+            continue
+        seen.add(key)
+        if made.screening:
+            screenings[len(rows)] = made.screening
+        rows.append(stored.features.copy())
+        if len(rows) == _MOST_ROWS:
+            break
+    features = np.array(rows, np.float32).reshape(len(rows), len(model.schema.names))
+    thin = held(judging.with_thin_histories(model, np.zeros(len(rows), np.uint16), screenings))
+    return Traffic(features[~thin], int(thin.sum()))
 
 
 def _newest_first(database: Database, model: str) -> Iterator[Stored]:

@@ -30,6 +30,8 @@ _LEARNING_RATE = 1e-3
 # This many verdicts weigh as much as the live model's own opinion of them.
 _VERDICTS_OF_EQUAL_WEIGHT = 50
 _ANCHOR_ROWS = 8192
+# The anchors stand for all the traffic that nobody reviewed, which is most of it.
+_ANCHOR_WEIGHT = 5
 
 
 def fine_tune(live: Bundle, verdicts: Dataset, notes: list[str], advance: Advance) -> Retrained:
@@ -101,6 +103,6 @@ def _fit(network: Network, verdicts: Dataset, anchors: Float32s, advance: Advanc
         learning = cross_entropy(network.margin(judged[some]), targets[some])
         forgetting = cross_entropy(network.margin(kept[others]), kept_targets[others])
         optimiser.zero_grad()
-        torch.autograd.backward(trust * learning + forgetting, inputs=layers)
+        torch.autograd.backward(trust * learning + _ANCHOR_WEIGHT * forgetting, inputs=layers)
         optimiser.step()
         schedule.step()

@@ -547,7 +547,7 @@ class CalibrateModelRequest(_message.Message):
     HOLD_SHARE_FIELD_NUMBER: _builtins.int
     CHAIN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """May be empty where the service has one model."""
+    """By default, the model that ScoreTransfers uses."""
     hold_share: _builtins.float
     """To hold by REVIEW or FLAG, between 0 and 1."""
     chain: _builtins.str
@@ -615,8 +615,9 @@ class CalibrateModelResponse(_message.Message):
     was_advisory: _builtins.bool
     """The chain was out of scope, so the model held nothing there."""
     thin_history: _builtins.int
-    """Transfers that are held under any thresholds. They count toward the share."""
+    """Deposits that are held whatever their score, on top of the share and the routes above."""
     out_of_range: _builtins.int
+    """Those that are held under any thresholds, within the share."""
     @_builtins.property
     def before(self) -> Global___OperatingPoint: ...
     @_builtins.property

@@ -135,7 +135,7 @@ class ModelServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CalibrateModel(self, request, context):
-        """Registers a version of the live model that would have held a share of the stored transfers.
+        """Registers a version of the live model that would have held a share of the stored deposits.
         Fails with FAILED_PRECONDITION if they are too few, or no thresholds hold so little.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

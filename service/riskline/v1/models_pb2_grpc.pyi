@@ -47,7 +47,7 @@ class ModelServiceStub:
     RollBackModel: _grpc.UnaryUnaryMultiCallable[_models_pb2.RollBackModelRequest, _models_pb2.RollBackModelResponse]
     """Undoes the latest promotion that has not been undone."""
     CalibrateModel: _grpc.UnaryUnaryMultiCallable[_models_pb2.CalibrateModelRequest, _models_pb2.CalibrateModelResponse]
-    """Registers a version of the live model that would have held a share of the stored transfers.
+    """Registers a version of the live model that would have held a share of the stored deposits.
     Fails with FAILED_PRECONDITION if they are too few, or no thresholds hold so little.
     """
     MatchThresholds: _grpc.UnaryUnaryMultiCallable[_models_pb2.MatchThresholdsRequest, _models_pb2.MatchThresholdsResponse]
@@ -72,7 +72,7 @@ class ModelServiceAsyncStub(ModelServiceStub):
     RollBackModel: _aio.UnaryUnaryMultiCallable[_models_pb2.RollBackModelRequest, _models_pb2.RollBackModelResponse]  # type: ignore[assignment]
     """Undoes the latest promotion that has not been undone."""
     CalibrateModel: _aio.UnaryUnaryMultiCallable[_models_pb2.CalibrateModelRequest, _models_pb2.CalibrateModelResponse]  # type: ignore[assignment]
-    """Registers a version of the live model that would have held a share of the stored transfers.
+    """Registers a version of the live model that would have held a share of the stored deposits.
     Fails with FAILED_PRECONDITION if they are too few, or no thresholds hold so little.
     """
     MatchThresholds: _aio.UnaryUnaryMultiCallable[_models_pb2.MatchThresholdsRequest, _models_pb2.MatchThresholdsResponse]  # type: ignore[assignment]
@@ -142,7 +142,7 @@ class ModelServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _models_pb2.CalibrateModelRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_models_pb2.CalibrateModelResponse, _abc.Awaitable[_models_pb2.CalibrateModelResponse]]:
-        """Registers a version of the live model that would have held a share of the stored transfers.
+        """Registers a version of the live model that would have held a share of the stored deposits.
         Fails with FAILED_PRECONDITION if they are too few, or no thresholds hold so little.
         """
 
