@@ -26,7 +26,7 @@ _FEWEST_VERDICTS = 20
 _ONE_SET_ASIDE_IN = 5
 _STEPS = 300
 _BATCH_ROWS = 256
-_LEARNING_RATE = 1e-3
+_LEARNING_RATE = 3e-3
 # This many verdicts weigh as much as the live model's own opinion of them.
 _VERDICTS_OF_EQUAL_WEIGHT = 50
 _ANCHOR_ROWS = 8192
