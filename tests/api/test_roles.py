@@ -23,7 +23,8 @@ ALLOWED = {
     ("reviewer",): """OpenCase ClaimCase RenewLease ReleaseLease CommentOnCase EscalateCase
         ResolveCase ApproveCase ReopenCase UpholdVerdict ImportLabels""",
     ("auditor",): "ListModelVersions ExportModel",
-    (): """RegisterModel ShadowModel PromoteModel RollBackModel ApplyPolicy TestPolicy ImportList
+    (): """CalibrateModel MatchThresholds
+        RegisterModel ShadowModel PromoteModel RollBackModel ApplyPolicy TestPolicy ImportList
         SetListUrls ChangeList AddAsset ImportPrices""",
 }
 
