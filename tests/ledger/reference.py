@@ -3,7 +3,7 @@
 import functools
 from collections import Counter, defaultdict
 from fractions import Fraction
-from itertools import groupby
+from itertools import groupby, product
 from typing import NamedTuple
 
 WETH = "0xc02aaa39b223fe8d0a0e5c4f27ead9083c756cc2"
@@ -57,6 +57,12 @@ class Reference:
 
     def take(self, moment):
         carried = {category: self.carried(moment, category) for category in CATEGORIES}
+        receiving = {(m.end[0], m.transfer.hash) for m in moment}
+        apart = [m for m in moment if (m.start[0], m.transfer.hash) not in receiving]
+        old = {
+            pool: max(self.held[pool] - total(m for m in apart if m.start == pool), 0)
+            for pool in {m.start for m in apart}
+        }
         for own in moment:
             self.received[own.end] += own.transfer.amount
             self.held[own.end] += own.transfer.amount
@@ -68,6 +74,11 @@ class Reference:
             for category in CATEGORIES:
                 self.tainted_held[own.start, category] *= Fraction(left, self.held[own.start] or 1)
             self.held[own.start] = left
+        for (pool, left), category in product(old.items(), CATEGORIES):
+            came = [m for m in moment if m.end == pool]
+            new = sum(m.transfer.amount * carried[category][m] for m in came)
+            kept = new * Fraction(self.held[pool], left + total(came) or 1)
+            self.tainted_held[pool, category] = max(self.tainted_held[pool, category], kept)
 
     def carried(self, moment, category):
         def before(pool):

@@ -1,4 +1,4 @@
-"""Totals, habits and exposure depend on the set of reports known, and equal plain reference loops."""
+"""Totals, habits and exposure depend on the set of reports known, and equal plain loops."""
 
 import random
 from collections import Counter

@@ -59,6 +59,35 @@ def test_a_swap_carries_the_share_of_what_was_given(ledger, way, paid_to, servic
     assert (found.share, found.path[0].sender, found.path[-1].payee) == (1, "thief", paid_to)
 
 
+@pytest.mark.parametrize("service", [False, True])
+@pytest.mark.parametrize(
+    "cover",
+    [
+        [moved("third", "pool", 0.000001)],
+        [moved("third", "anyone", 1, "junk")],
+        [moved("third", "pool", 0.000001), moved("pool", "mule", 1, USDT)],
+    ],
+)
+def test_giving_a_little_does_not_wash_another_s_swap(ledger, cover, service):
+    set_list(ledger, "SERVICE", ["pool"] * service)
+    swap = moved("mule", "pool", 100), moved("pool", "third", 380_000, USDT)
+    record(ledger, together(*swap, *cover))
+    found = exposure(ledger, "third", USDT)
+    assert (found.share, found.path[0].sender) == (pytest.approx(1, abs=1e-4), "thief")
+
+
+def test_nor_does_it_wash_forwarded_money(ledger):
+    forwarded = moved("mule", "contract", 100), moved("contract", "third", 100)
+    record(ledger, together(*forwarded, moved("third", "anyone", 1, "junk")))
+    assert exposure(ledger, "third").share == 1
+
+
+def test_emptying_a_wallet_in_the_block_of_a_theft_dilutes_nothing(ledger):
+    record(ledger, [moved("a", "busy", 5000, day=-9)])
+    record(ledger, [moved("busy", "b", 5000), moved("mule", "busy", 100)])
+    assert exposure(ledger, "busy", amount=100).share == 1
+
+
 @pytest.mark.parametrize("echo", [False, True])
 def test_wrapping_and_unwrapping_are_swaps_that_taint_no_other_holder(ledger, echo):
     minted = [moved(NOBODY, "mule", 100, WETH)] * echo

@@ -112,6 +112,21 @@ def test_no_try_at_a_withdrawal_counts_as_clean_money(client, server, holder):
     assert_verifies(server.database)
 
 
+@pytest.mark.parametrize("named", [True, False])
+def test_a_withdrawal_that_was_ruled_illicit_is_not_cleared_on_another_try(client, holder, named):
+    customer = fresh_id() * named
+
+    def check(amount, who=customer, **fields):
+        planned = Transfer(recipient=holder, amount=amount, subject_id=who, value_usd="5", **fields)
+        return client.check_withdrawal(planned)
+
+    client.resolve_case(check("1", request_review=True).case_id, Verdict.VERDICT_ILLICIT)
+    for again in check("1"), check("2"):
+        assert (again.route, again.routing.rule) == (Route.ROUTE_FLAG, "earlier-verdict")
+        assert client.replay_decision(again.id).matches
+    assert check("1", fresh_id()).route == Route.ROUTE_CLEAR
+
+
 def test_a_check_is_safe_to_retry_and_refuses_what_was_sent(client, holder):
     planned, request_id = Transfer(recipient=holder, amount="5", asset="USDT"), fresh_id()
     first, again = (client.check_withdrawal(planned, request_id=request_id) for _ in range(2))

@@ -59,7 +59,7 @@ class Manifest(Frozen):
     # The share of deposits that `thresholds` were set to hold, by REVIEW or FLAG.
     hold_share: Share | None = None
     # By chain. It decides on these chains too.
-    calibrations: dict[str, Calibration] = {}
+    calibrations: dict[str, Calibration] = Field(default_factory=dict)
 
 
 class OnlineReference(Frozen):

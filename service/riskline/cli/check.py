@@ -21,6 +21,9 @@ def check(
         str, typer.Option(metavar="A", help="A symbol or a contract. Default: the chain's coin.")
     ] = "",
     customer: Annotated[str, typer.Option(metavar="ID", help="Who is withdrawing.")] = "",
+    withdrawal_id: Annotated[
+        str, typer.Option("--id", metavar="ID", help="Tells it from others that are alike.")
+    ] = "",
     chain: ChainOption = "",
     model_name: ModelNameOption = "",
     as_json: JsonOption = False,
@@ -37,7 +40,7 @@ def check(
         subject_id=customer,
     )
     with remote.connect() as client:
-        decision = client.check_withdrawal(planned, model=model_name)
+        decision = client.check_withdrawal(planned, withdrawal_id=withdrawal_id, model=model_name)
     if as_json:
         printing.print_json(decision)
         return

@@ -25,6 +25,7 @@ from riskline.domain.features import FeatureSet, first_unknown, label
 from riskline.domain.messages import transfer_message
 from riskline.domain.transfers import Direction
 from riskline.domain.values import plain
+from riskline.files.lists import as_lists
 from riskline.files.prices import read_prices
 from riskline.files.transfers import TransferFiles
 from riskline.v1 import transfer_pb2 as pb
@@ -47,8 +48,8 @@ def set_up(gate: Gate, lists: Mapping[KindName, list[Path] | None], policy: Path
             gate.apply_policy(toml)
     names: set[str] = set()
     for kind, paths in lists.items():
-        for path in paths or ():
-            if not (entries := read_files([path], kind)):
+        for path, *more in as_lists(paths or ()):
+            if not (entries := read_files([path, *more], kind)):
                 raise InvalidInputError(
                     f"{path} has no addresses, so it would match nothing; fetch it again, "
                     f"or leave out --{kind.value}"

@@ -170,6 +170,8 @@ class Screening(NamedTuple):
     planned: bool = False
     # An address that the customer has paid, and that this recipient only looks like.
     looks_like: str = ""
+    # A verdict stands against this customer's paying this recipient.
+    ruled_illicit: bool = False
     # By the name of each window that it falls in.
     tallies: dict[str, Tally] | None = None
     # The model did not learn from its chain or asset, so its score held nothing.

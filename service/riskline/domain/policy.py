@@ -107,4 +107,5 @@ def read_category(text: str) -> str:
         raise InvalidInputError(
             f"category {quoted(text)} must be up to 63 ASCII letters, digits and . _ -"
         )
-    return category
+    # GraphSense writes it both ways.
+    return SANCTIONS if category == "sanction" else category

@@ -71,6 +71,12 @@ def read_list(
     return entries
 
 
+def as_lists(paths: Sequence[Path]) -> list[list[Path]]:
+    """Each file is a list, but OFAC's two CSV files are one."""
+    pair = [own for own in paths if _layout(own) in (_Layout.SDN_CSV, _Layout.SDN_COMMENTS)]
+    return [[own] for own in paths if own not in pair] + [pair] * bool(pair)
+
+
 def _layout(path: Path) -> _Layout:
     """By content where it can be, since a download may have any name."""
     check_readable(path)

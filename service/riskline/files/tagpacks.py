@@ -53,7 +53,7 @@ def read_tagpack(
     path: Path, category: str, tell: Callable[[str], None], *, trusting: bool
 ) -> Iterator[tuple[str, Entry]]:
     """`category` chooses the tags by their category or abuse; it may be several, with commas."""
-    wanted = {_category(each) for each in category.split(",")} if category else set()
+    wanted = {read_category(each) for each in category.split(",")} if category else set()
     tags = _tags(path)
     if wanted:
         tags = _filtered(path, tags, wanted, tell)
@@ -159,7 +159,7 @@ def _included(path: Path, include: Include) -> Path:
 def _tag(line: int, fields: ChainMap[str, object]) -> _Tag:
     abuse = _text(fields, "abuse")
     named = filter(None, [abuse, _text(fields, "category")])
-    categories = tuple(dict.fromkeys(map(_category, named)))
+    categories = tuple(dict.fromkeys(map(read_category, named)))
     concepts = fields.get("concepts") or []
     if not isinstance(concepts, list) or len(concepts) > _CONCEPTS:
         raise InvalidInputError(f'"concepts" must be a list of up to {_CONCEPTS} names')
@@ -181,8 +181,3 @@ def _text(fields: ChainMap[str, object], name: str) -> str:
         raise InvalidInputError(f'"{name}" is not text; give it one plain value')
     # Every tag may inherit it, so a long one would be copied without bound.
     return value[:REASON_BYTES].strip()
-
-
-def _category(text: str) -> str:
-    category = read_category(text)
-    return SANCTIONS if category == "sanction" else category

@@ -25,7 +25,7 @@ from riskline.telemetry.metrics import Metrics
 _BACKLOG_IN_A_STEP = 256
 
 # What a screening has from the model and the policy of its time.
-_KEPT_FROM_THEN = "looks_like", "tallies", "advisory", "calibrated", "totals"
+_KEPT_FROM_THEN = "looks_like", "ruled_illicit", "tallies", "advisory", "calibrated", "totals"
 
 _Result = TypeVar("_Result")
 

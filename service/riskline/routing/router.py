@@ -19,6 +19,7 @@ from riskline.store.ledger import policies
 _REVIEW = ROUTE_CODE[Route.REVIEW]
 _DENIED = ROUTE_CODE[Route.FLAG] | CAUSE_CODE[Cause.DENIED]
 _SPARED = (ListKind.ALLOW, ListKind.OWN)
+_EARLIER_VERDICT = Rule("earlier-verdict", Route.FLAG, ())
 
 
 class Routes(NamedTuple):
@@ -123,6 +124,8 @@ def _route_row(
     """Its code, the rule that gave it, and whether exposure went over a list or a rule."""
     if listing and listing.kind is ListKind.DENY:
         return _DENIED, None, False
+    if screening and screening.ruled_illicit:
+        return _code_of(_EARLIER_VERDICT), _EARLIER_VERDICT, False
     rule, doubted = rules
     code = _code_of(rule) if rule else ROUTE_CODE[Route.CLEAR] if listing else model_code
     exposed = _by_exposure(policy, screening) if screening else 0

@@ -12,7 +12,7 @@ from riskline.ledger.ledger import Ledger
 from riskline.models import judging
 from riskline.models.model import Model, Scores
 from riskline.models.slot import Slot
-from riskline.routing import look_alikes, windows
+from riskline.routing import windows, withdrawals
 from riskline.routing.router import InForce, Router, Routes, route
 from riskline.scoring import deposits
 from riskline.scoring.batch import Batch, Gather
@@ -68,7 +68,7 @@ class Pipeline:
             sets = [model.feature_set or FeatureSet.TOTALS] + [FeatureSet.TOTALS] * bool(for_rules)
             known = self._ledger.answer(connection, questions, viewpoints, sets)
             batch, not_yet = deposits.batch_of_ready(model, new, known, for_rules)
-            look_alikes.mark(connection, batch)
+            withdrawals.mark(connection, batch)
             in_force = self._router.in_force(connection, batch, versions)
         self._ledger.keep(known.summaries)
         if batch.calls:

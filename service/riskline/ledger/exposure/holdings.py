@@ -1,5 +1,6 @@
 """What an account has received and still holds in each asset, and how much of that is tainted."""
 
+from collections import Counter
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import NamedTuple
@@ -75,16 +76,26 @@ class Holdings(msgspec.Struct, array_like=True):
         return self.shares(asset, min(sent, max(pool.held + came, least)))
 
     def add(self, moment: Moment) -> None:
+        old = self._left_if_paid_first(moment) if moment.receipts and moment.payments else {}
         self.receive(moment.receipts)
         # One sum for each pool, so that rounding does not depend on their order.
-        spent: dict[str, int] = {}
-        for leg in moment.payments:
-            name = _pool_name(leg.sent, leg)
-            spent[name] = spent.get(name, 0) + leg.transfer.amount
-        for name, amount in spent.items():
+        for name, amount in _sent(moment.payments).items():
             if pool := self.pools.get(name):
                 _spend(pool, amount)
+        for name, left in old.items():
+            came = [leg for leg in moment.receipts if _pool_name(leg.received, leg) == name]
+            _keep_new_taint(self.pools[name], left, came)
         self.note_payees(moment.payments)
+
+    def _left_if_paid_first(self, moment: Moment) -> dict[str, int]:
+        """Of its old money. A payment in a transaction of its own may have gone before any receipt."""
+        receiving = {leg.transfer.hash for leg in moment.receipts}
+        apart = _sent(leg for leg in moment.payments if leg.transfer.hash not in receiving)
+        return {
+            name: max(pool.held - amount, 0)
+            for name, amount in apart.items()
+            if (pool := self.pools.get(name))
+        }
 
     def receive(self, receipts: Iterable[Leg]) -> None:
         for leg in receipts:
@@ -128,6 +139,22 @@ def asset_of(pool_name: str) -> tuple[str, bool]:
 
 def _pool_name(asset: str, leg: Leg) -> str:
     return asset + _OF_WHOLE_TOKENS if leg.transfer.decimals_assumed else asset
+
+
+def _sent(payments: Iterable[Leg]) -> Counter[str]:
+    sent = Counter[str]()
+    for leg in payments:
+        sent[_pool_name(leg.sent, leg)] += leg.transfer.amount
+    return sent
+
+
+def _keep_new_taint(pool: Pool, old: int, receipts: list[Leg]) -> None:
+    """So that emptying a wallet, in the block where stolen money arrives, dilutes nothing."""
+    whole = old + sum(leg.transfer.amount for leg in receipts)
+    for category, own in pool.tainted.items():
+        parts = (leg.taint.parts.get(category) for leg in receipts)
+        came = sum(part.amount for part in parts if part)
+        own.held = max(own.held, came * pool.held // (whole or 1))
 
 
 def _spend(pool: Pool, amount: int) -> None:

@@ -4,12 +4,13 @@ Order inside a transaction says nothing, and many sources give none inside a blo
 accounts that both receive and send in a moment, its relays, are solved together:
 
 - What an account gets for another asset in a transaction carries the share of what it gave.
+- Taint that a relay paid to traders, and that what they gave does not explain, is shared among them.
 - Otherwise a relay passes on what it received: in the same asset, or across a transaction's assets.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
@@ -23,6 +24,8 @@ from riskline.store.ledger.taints import Part, Taint
 
 # Each round carries taint through one more exchange of assets.
 _MOST_ROUNDS = 32
+# Traders in a batch get slightly different prices, so a smaller unexplained share is noise.
+_UNEXPLAINED = Fraction(1, 10)
 # Shares are rounded up to this, or a long chain's fractions would grow without bound.
 _GRAIN = 2**128
 
@@ -102,6 +105,11 @@ class _Solver:
         pools = sorted(pool for pool in self._out_of if pool[0] in self.reached)
         self._net, self._circles, self._order = circles.untangle(self._gross, pools)
         self._trades = _trades(self._legs, self.reached)
+        # By the paying pool and the transaction.
+        self._to_traders: dict[tuple[_Pool, str], list[Leg]] = defaultdict(list)
+        for pool in self._order:
+            for leg in filter(self.is_swapped, self._out_of[pool]):
+                self._to_traders[pool, leg.transfer.hash].append(leg)
 
     def is_swapped(self, leg: Leg) -> bool:
         trade = self._trades.get((leg.payee, leg.transfer.hash))
@@ -116,14 +124,19 @@ class _Solver:
         passing, pooled = dict(own), dict[_Pool, Share]()
         across: dict[_Party, Share] = {}
         given: dict[_Party, Share] = {}
+        unexplained: dict[str, Share] = {}
+
+        def traded(leg: Leg) -> Share:
+            return _larger(own[leg.identity], given.get((leg.payee, leg.transfer.hash), Share()))
 
         def carried(leg: Leg) -> Share:
-            if self.is_swapped(leg):
-                gave = given.get((leg.payee, leg.transfer.hash), Share())
-                return _larger(own[leg.identity], gave)
-            return passing[leg.identity]
+            if not self.is_swapped(leg):
+                return passing[leg.identity]
+            if more := unexplained.get(leg.identity):
+                return Share(min(traded(leg).part + more.part, Fraction(1)), more.source)
+            return traded(leg)
 
-        for _ in range(min(len(self._trades) + 2, _MOST_ROUNDS)):
+        for _ in range(min(2 * len(self._trades) + 2, _MOST_ROUNDS)):
             for pool in self._order:
                 arrived = [(leg, carried(leg)) for leg in self._into[pool]]
                 pooled[pool] = self._pooled(pool, arrived, category)
@@ -132,10 +145,11 @@ class _Solver:
                     if party in across and leg.sent in self._trades[party].gave:
                         share = _larger(share, across[party])
                     passing[leg.identity] = share
-            before = across, given
+            before = across, given, unexplained
             across = {party: _got(trade, passing) for party, trade in self._trades.items()}
             given = {party: self._gave(trade, pooled) for party, trade in self._trades.items()}
-            if (across, given) == before:
+            unexplained = self._unexplained(pooled, passing, traded)
+            if (across, given, unexplained) == before:
                 break
 
         circling = self._circling(pooled)
@@ -146,6 +160,25 @@ class _Solver:
                 passed = _part(leg, passing[leg.identity], category)
                 carries = _part(leg, share, category) if share.part else Part(0, passed.source)
                 found[leg.identity] = carries, passed
+        return found
+
+    def _unexplained(
+        self,
+        pooled: Mapping[_Pool, Share],
+        passing: Mapping[str, Share],
+        traded: Callable[[Leg], Share],
+    ) -> dict[str, Share]:
+        """By swapped leg. Without this, giving a little clean money would wash any amount."""
+        found: dict[str, Share] = {}
+        for (pool, transaction), legs in self._to_traders.items():
+            trade = self._trades.get((pool[0], transaction))
+            # Among several assets, what a trade passes on is only an upper bound.
+            is_exact = trade is None or len(trade.got) == len(trade.gave) == 1
+            paid = passing[legs[0].identity] if is_exact else pooled[pool]
+            explained = sum(_amount(leg) * traded(leg).part for leg in legs)
+            part = paid.part - Fraction(explained) / sum(map(_amount, legs))
+            if part > _UNEXPLAINED:
+                found |= {leg.identity: Share(_rounded(part), paid.source) for leg in legs}
         return found
 
     def _link(self, leg: Leg) -> tuple[_Pool, _Pool]:

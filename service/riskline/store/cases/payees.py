@@ -15,6 +15,10 @@ _PAID = bulk.Query(
     "WHERE id = case_id AND state = 'RESOLVED' AND verdict IN ('LICIT', 'CLEARED'))) "
     "AND customer {keys}"
 )
+_REFUSED = bulk.Query(
+    "SELECT customer, address FROM payees WHERE EXISTS (SELECT 1 FROM cases "
+    "WHERE id = case_id AND state = 'RESOLVED' AND verdict = 'ILLICIT') AND customer {keys}"
+)
 
 
 def remember(connection: sa.Connection, made: Iterable[Decisions]) -> None:
@@ -23,7 +27,6 @@ def remember(connection: sa.Connection, made: Iterable[Decisions]) -> None:
         for own in made
         for row, details in own.details.items()
         if (screening := details.screening) and screening.direction is Direction.WITHDRAWAL
-        if own.subject_ids[row] != screening.address
         for case_id in [own.case_ids[row] if own.codes[row] else ""]
     }
     bulk.insert_rows(connection, payees, payees.c.keys(), sorted(rows), on_conflict="DO NOTHING")
@@ -35,3 +38,9 @@ def paid_by(connection: sa.Connection, customers: Collection[str]) -> dict[str, 
     for customer, address in _PAID.rows(connection, keys=list(customers)):
         found.setdefault(customer, []).append(address)
     return found
+
+
+def refused(connection: sa.Connection, customers: Collection[str]) -> set[tuple[str, str]]:
+    """The keys of customers and recipients, where such a payment stands ruled illicit."""
+    rows = _REFUSED.rows(connection, keys=list(customers))
+    return {(customer, addresses.key(address)) for customer, address in rows}
