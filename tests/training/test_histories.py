@@ -10,6 +10,7 @@ from riskline.domain.errors import InvalidInputError
 from riskline.domain.totals import NAMES
 from riskline.training import gaps, retraining, tuning
 from riskline.training.histories import cut_short, history_lengths, read_histories, totals_schema
+from riskline.training.labelled_addresses import HistoryFiles
 from riskline.training.progress import silent
 from riskline.training.recipe import DataRecipe
 from riskline.training.sources import Sources, held_out_rows, missing_sources
@@ -45,7 +46,9 @@ def read(tmp_path):
 
     def run(listed, recipe=RECIPE, taken=()):
         files = [tmp_path / "again.csv", transfers], write_csv(tmp_path / "list.csv", listed)
-        rows, parts = read_histories(*files, recipe, totals_schema(recipe), notes := [], taken)
+        rows, parts = read_histories(
+            HistoryFiles(*files), recipe, totals_schema(recipe), notes := [], taken
+        )
         return SimpleNamespace(rows=rows, parts=parts, notes=notes)
 
     return run

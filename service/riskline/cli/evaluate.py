@@ -7,7 +7,15 @@ from typing import Annotated, Any
 import typer
 
 from riskline.cli import terminal
-from riskline.cli.options import DecimalOption, JsonOption, SplitOption, SplitsOption
+from riskline.cli.options import (
+    ChainOption,
+    DecimalOption,
+    JsonOption,
+    SplitOption,
+    SplitsOption,
+    Unit,
+    UnitOption,
+)
 from riskline.cli.train import (
     AddressesOption,
     TransfersOption,
@@ -54,6 +62,8 @@ def evaluate(
     ] = None,
     id_column: Column = None,
     time_column: Column = None,
+    unit: UnitOption = Unit.ETHER,
+    chain: ChainOption = "",
     decimal: DecimalOption = None,
 ) -> None:
     """Measure a bundle on labelled rows: its predictions, its uncertainty and what slips past."""
@@ -68,6 +78,7 @@ def evaluate(
 
     bundle = folder.load(model)
 
+    from riskline.evaluation.deposits import deposit_findings
     from riskline.evaluation.report.findings import gather
     from riskline.evaluation.report.holds import Volume
     from riskline.training.recipe import Recipe
@@ -81,7 +92,7 @@ def evaluate(
     }
     with terminal.progress() as advance:
         advance("Reading", 0)
-        sources = checked_sources(data, splits, split, decimal, transfers, addresses)
+        sources = checked_sources(data, splits, split, decimal, transfers, addresses, unit, chain)
         recipe = Recipe.model_validate(bundle.manifest.training["recipe"])
         if recipe.graph or recipe.data.elliptic or edges:
             from riskline.training.graphs.node_sources import held_out_nodes
@@ -105,6 +116,9 @@ def evaluate(
             advance,
             volume=Volume(volume, illicit_share),
         )
+        if recipe.data.moments:
+            advance("Measuring what is held", 0)
+            findings.document["deposits"] = deposit_findings(bundle, held_out)
     for warning in findings.document["warnings"]:
         terminal.note(warning)
     if as_json:
@@ -124,6 +138,42 @@ def _check_report_path(report: Path) -> None:
         raise InvalidInputError(f"--report {report} must name a file that ends in .html")
     if not report.parent.is_dir():
         raise InvalidInputError(f"--report {report}: its folder does not exist; create it")
+
+
+def _print_deposits(found: dict[str, Any]) -> None:
+    from riskline.evaluation.dust import RECEIPTS
+    from riskline.training.measures import HOLD_FIGURES
+
+    def cell(figure: dict[str, float | None], form: str = ".1%") -> str:
+        if figure["value"] is None:
+            return "n/a"
+        return f"{figure['value']:{form}} ({figure['low']:{form}} to {figure['high']:{form}})"
+
+    terminal.print_table(
+        ["Deposits", "Addresses", *(title for title, _ in HOLD_FIGURES.values()), "AUROC"],
+        (
+            [
+                terminal.inert(title),
+                f"{view['addresses']:,}",
+                *(cell(view["figures"][name]) for name in HOLD_FIGURES),
+                cell(view["figures"]["auroc"], ".3f"),
+            ]
+            for title, view in found["holds"].items()
+        ),
+    )
+    names = ("mutual_information", "confidence", "both")
+    terminal.print_table(
+        ["Errors caught, reviewing", "Mutual information", "Plain confidence", "Both"],
+        (
+            [f"{row['review_share']:.0%}", *(cell(row[name]) for name in names)]
+            for row in found["errors_caught"]
+        ),
+    )
+    names = ("routes_changed", "licit_held", "illicit_held")
+    terminal.print_table(
+        [f"After {RECEIPTS} generated receipts of", "Routes changed", "Licit held", "Illicit held"],
+        ([f"{row['size']:g}", *(cell(row[name]) for name in names)] for row in found["dust"]),
+    )
 
 
 def _print_tables(document: dict[str, Any]) -> None:
@@ -146,6 +196,8 @@ def _print_tables(document: dict[str, Any]) -> None:
     )
     if document["holds"]:
         print(sentence(document["holds"]), end="\n\n")
+    if "deposits" in document:
+        _print_deposits(document["deposits"])
     terminal.print_table(
         ["", served["title"]],
         ([FIGURES[name][0], spanned(name, value)] for name, value in served["figures"].items()),

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from riskline.cli import terminal
-from riskline.cli.options import DecimalOption, SeedOption, SplitOption, SplitsOption
+from riskline.cli.options import (
+    ChainOption,
+    DecimalOption,
+    SeedOption,
+    SplitOption,
+    SplitsOption,
+    Unit,
+    UnitOption,
+)
 from riskline.domain.errors import InvalidInputError
 from riskline.files.decimal_mark import DecimalMark
 
@@ -42,6 +50,8 @@ def checked_sources(
     decimal: DecimalMark | None,
     transfers: list[Path] | None,
     addresses: Path | None,
+    unit: Unit = Unit.ETHER,
+    chain: str = "",
 ) -> "Sources":
     from riskline.training.sources import Sources
     from riskline.training.splits import split_choice
@@ -52,7 +62,15 @@ def checked_sources(
         raise InvalidInputError("give --data, or --transfers with --addresses, or all three")
     if not data and splits:
         raise InvalidInputError("--splits divides --data; give --addresses a part column instead")
-    return Sources(data, split_choice(splits, split), decimal, transfers or (), addresses)
+    return Sources(
+        table=data,
+        choice=split_choice(splits, split),
+        decimal=decimal,
+        transfers=transfers or (),
+        addresses=addresses,
+        wei=unit is Unit.WEI,
+        chain=chain,
+    )
 
 
 def nodes_path(sources: "Sources") -> Path:
@@ -65,8 +83,8 @@ def train(
     recipe: Annotated[
         str,
         typer.Argument(
-            help="ethereum, ethereum-paper, table, graph, elliptic-temporal-gcn, elliptic-mlp, "
-            "or a TOML file."
+            help="deposits, ethereum, ethereum-paper, table, graph, elliptic-temporal-gcn, "
+            "elliptic-mlp, or a TOML file."
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the bundle.")],
@@ -105,6 +123,15 @@ def train(
     max_error_rate: Annotated[
         float | None, typer.Option(help="Instead, bound the error rate of automatic decisions.")
     ] = None,
+    hold_share: Annotated[
+        float | None,
+        typer.Option(help="Instead, the share of licit deposits to hold, by REVIEW or FLAG."),
+    ] = None,
+    flag_share: Annotated[
+        float | None, typer.Option(help="With a hold share: the share of licit deposits to flag.")
+    ] = None,
+    unit: UnitOption = Unit.ETHER,
+    chain: ChainOption = "",
     decimal: DecimalOption = None,
 ) -> None:
     """Train a model, tune its sweep and thresholds, and write a bundle."""
@@ -121,8 +148,17 @@ def train(
         "time_column": time_column,
         "group_column": group_column,
     }
-    routing = {"review_budget": review_budget, "max_error_rate": max_error_rate}
+    routing = {
+        "review_budget": review_budget,
+        "max_error_rate": max_error_rate,
+        "hold_share": hold_share,
+        "flag_share": flag_share,
+    }
     chosen = load_recipe(recipe, {"name": name, "data": columns, "routing": routing})
+    if chosen.routing.hold_share and review_budget is not None:
+        raise InvalidInputError("a hold share replaces --review-budget; give --hold-share alone")
+    if flag_share is not None and not chosen.routing.hold_share:
+        raise InvalidInputError("--flag-share is a part of --hold-share; give that too")
     if chosen.data.elliptic and edges is None and any(columns.values()):
         raise InvalidInputError("the Elliptic files have fixed columns; name none of them")
     folder.check_destination(out)
@@ -130,7 +166,7 @@ def train(
     from riskline.training.card import routing_basis
     from riskline.training.sources import train_from_files
 
-    sources = checked_sources(data, splits, split, decimal, transfers, addresses)
+    sources = checked_sources(data, splits, split, decimal, transfers, addresses, unit, chain)
     with terminal.progress() as advance:
         if chosen.graph or chosen.data.elliptic or edges:
             require_extra("train", *GRAPH_TRAINING)
@@ -155,12 +191,6 @@ def train(
 
 
 def print_figures(figures: dict[str, dict[str, float | None]]) -> None:
-    from riskline.training.measures import FIGURES, written
+    from riskline.training.measures import side_by_side
 
-    terminal.print_table(
-        ["", *figures],
-        (
-            [title, *(written(figure, part[figure]) for part in figures.values())]
-            for figure, (title, _) in FIGURES.items()
-        ),
-    )
+    terminal.print_table(["", *figures], side_by_side(figures))

@@ -56,7 +56,8 @@ class BundleRun:
         thresholds, reference = bundle.manifest.thresholds, bundle.reference
         source = _Nodes(bundle, *surroundings) if surroundings else _Rows(bundle, rows)
         trusted = np.array([reference.lowest_in_range, reference.highest_in_range])
-        self._scores = source.swept, model_rules.out_of_range(rows.features, *trusted)
+        self.swept = source.swept
+        self._scores = source.swept, model_rules.out_of_range(rows.features, *trusted) | rows.thin
         self._flag = thresholds.flag_probability
         self.recipe = Recipe.model_validate(bundle.manifest.training["recipe"])
         self.eps_curve = source.eps_curve

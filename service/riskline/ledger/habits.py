@@ -194,6 +194,12 @@ class Habits:
         manner = self._manner(transfer, holding, self.marks(transfer))
         return self._at(transfer.time, transfer.amount, holding, manner)
 
+    def copy_for(self, transfer: Transfer) -> Self:
+        """A copy that has only the marks which this transfer needs."""
+        copy = self.restored(self.address, self.chain, self.saved())
+        copy.seen = self.seen.intersection(self.marks(transfer))
+        return copy
+
     def saved(self) -> str:
         """`seen` is left out, since it grows with the history."""
         return msgspec.json.encode(self._kept).decode()

@@ -5,7 +5,8 @@ from typing import Any
 from riskline.bundle.manifest import Manifest
 from riskline.domain.totals import NAMES
 from riskline.training.dataset import Dataset
-from riskline.training.measures import BY_SOURCE, FIGURES, Figures, written
+from riskline.training.measures import BY_SOURCE, FIGURES, Figures, side_by_side, written
+from riskline.training.moments import one_per_address
 from riskline.training.recipe import CardText, Recipe
 from riskline.training.splits import PARTS, Split
 
@@ -24,7 +25,7 @@ def model_card(
     notes: list[str],
     by_source: dict[str, tuple[Dataset, Figures]] | None = None,
 ) -> str:
-    parts = [(name, getattr(split, name).labels) for name in PARTS]
+    parts = [(name, one_per_address(getattr(split, name)).labels) for name in PARTS]
     sections = [
         f"# Model card: {manifest.name}",
         recipe.card.purpose.strip(),
@@ -32,20 +33,14 @@ def model_card(
         recipe.card.data.strip(),
         f"The split is {split.description}, and the seed is {manifest.training['seed']}.",
         _table(
-            ["Part", "Rows", "Illicit"],
+            ["Part", "Addresses" if recipe.data.moments else "Rows", "Illicit"],
             [[name, f"{len(labels):,}", f"{labels.sum():,}"] for name, labels in parts],
         ),
         _bullets(notes),
         "## Figures",
         "Calibration, `eps_max` and the thresholds were fitted on validation rows, so only the "
         "test column is unbiased. Missed errors are wrong decisions that did not go to review.",
-        _table(
-            ["Figure", *map(str.capitalize, figures)],
-            [
-                [title, *(written(name, part[name]) for part in figures.values())]
-                for name, (title, _) in FIGURES.items()
-            ],
-        ),
+        _table(["Figure", *map(str.capitalize, figures)], side_by_side(figures)),
         _by_source(by_source or {}),
         "## Routing",
         _table(
@@ -82,6 +77,11 @@ def card_text(card: str) -> CardText:
 
 def routing_basis(recipe: Recipe, bound: Any) -> str:
     routing = recipe.routing
+    if routing.hold_share is not None:
+        return (
+            f"The thresholds aim to hold {routing.hold_share * 100:g}% of licit rows, by REVIEW or "
+            f"FLAG, and to flag {routing.flag_share * 100:g}%."
+        )
     if bound is None:
         return f"The thresholds aim to send {routing.review_budget * 100:g}% of rows to review."
     return (
@@ -106,6 +106,12 @@ def _by_source(views: dict[str, tuple[Dataset, Figures]]) -> str:
 
 
 def _thin_history(manifest: Manifest) -> str:
+    if manifest.chains is not None:
+        return (
+            "A deposit also goes to review when its sender has no known receipt of value, and the "
+            f"figures count that. The model learnt from {', '.join(manifest.chains)}; elsewhere, "
+            "its score is advisory."
+        )
     if manifest.shortest_history == 1 or not set(manifest.inputs.names) <= set(NAMES):
         return ""
     return (

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 from riskline.bundle.schema import Feature, Schema
 from riskline.domain.arrays import Bools, Float32s, Float64s, Indices
 from riskline.domain.errors import InvalidInputError, quoted
+from riskline.domain.transfers import Transfer
 from riskline.files import headers, numbers, times
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.table import Table
+from riskline.ledger.habits import Habits
 from riskline.training.columns import choose_features
 from riskline.training.recipe import DataRecipe
 
@@ -25,6 +27,13 @@ Texts = NDArray[np.object_]
 _BINARY = {"0": False, "false": False, "1": True, "true": True}
 # As a spreadsheet or pandas writes a whole number.
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
+
+
+class Moment(NamedTuple):
+    """A payment, with its sender's habits just before it."""
+
+    habits: Habits
+    payment: Transfer
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,17 @@ class Dataset:
     groups: Texts | None = None
     # An address's totals after each of its first transfers; None for a row from a table.
     beginnings: NDArray[np.object_] | None = None
+    # The Moment behind a row of habits; None for any other row.
+    moments: NDArray[np.object_] | None = None
+    # Where each moment's address came from, if its list says.
+    sources: Texts | None = None
+
+    @property
+    def thin(self) -> Bools:
+        """The moments that the service reviews as THIN_HISTORY, whatever their score."""
+        if self.moments is None:
+            return np.zeros(len(self), bool)
+        return np.array([bool(one and not one.habits.receipts) for one in self.moments], bool)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -87,14 +107,16 @@ class Dataset:
             known = [column for column in columns if column is not None]
             return np.concatenate(known) if len(known) == len(columns) else None
 
+        def padded(*columns: NDArray[np.object_] | None) -> NDArray[np.object_] | None:
+            if all(column is None for column in columns):
+                return None
+            sized = zip(columns, map(len, pair), strict=True)
+            return both(*(np.full(size, None) if own is None else own for own, size in sized))
+
         pair = self, other
-        groups = beginnings = None
+        groups = None
         if any(rows.groups is not None for rows in pair):
             groups = both(*(rows.ids if rows.groups is None else rows.groups for rows in pair))
-        if any(rows.beginnings is not None for rows in pair):
-            beginnings = both(
-                *(np.full(len(r), None) if r.beginnings is None else r.beginnings for r in pair)
-            )
         return Dataset(
             self.schema,
             features=np.concatenate([self.features, other.features]),
@@ -102,7 +124,8 @@ class Dataset:
             blank=np.concatenate([self.blank, other.blank]),
             ids=both(self.ids, other.ids),
             groups=groups,
-            beginnings=beginnings,
+            beginnings=padded(self.beginnings, other.beginnings),
+            moments=padded(self.moments, other.moments),
         )
 
     def row_keys(self) -> Indices:

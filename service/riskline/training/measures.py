@@ -28,6 +28,15 @@ FIGURES = {
     "missed_illicit": ("Missed illicit per 1,000", ".1f"),
 }
 
+# Those of a model whose thresholds are set by the share that it may hold.
+HOLD_FIGURES = {
+    "licit_held": ("Licit held", ".1%"),
+    "illicit_held": ("Illicit held", ".1%"),
+    "licit_flagged": ("Licit flagged", ".1%"),
+    "illicit_flagged": ("Illicit flagged", ".1%"),
+}
+_ALL_FIGURES = HOLD_FIGURES | FIGURES
+
 # Those that are given for each source.
 BY_SOURCE = ("precision", "recall", "f1", "review_share", "missed_errors")
 
@@ -110,8 +119,8 @@ class Ranking:
         found, positives, misses = hits.cumsum(), hits.sum(), rows - hits
         precision = found / np.maximum(rows.cumsum(), 1)
         return (
-            _ratio(misses @ (found - hits / 2), positives * misses.sum()),
-            _ratio(hits @ precision, positives),
+            ratio(misses @ (found - hits / 2), positives * misses.sum()),
+            ratio(hits @ precision, positives),
         )
 
 
@@ -136,16 +145,16 @@ class Recount:
         error_auroc, error_pr_auc = self._by_uncertainty.areas(weights)
         excess = np.bincount(self._bins, self._excess * weights)
         return {
-            "precision": _ratio(found, flagged),
-            "recall": _ratio(found, illicit),
-            "f1": _ratio(2 * found, illicit + flagged),
+            "precision": ratio(found, flagged),
+            "recall": ratio(found, illicit),
+            "f1": ratio(2 * found, illicit + flagged),
             "pr_auc": self._by_probability.areas(weights)[1],
-            "calibration_error": _ratio(np.abs(excess).sum(), rows),
+            "calibration_error": ratio(np.abs(excess).sum(), rows),
             "error_auroc": error_auroc,
             "error_pr_auc": error_pr_auc,
-            "review_share": _ratio(reviewed, rows),
-            "missed_errors": _ratio(1000 * missed, rows),
-            "missed_illicit": _ratio(1000 * missed_illicit, rows),
+            "review_share": ratio(reviewed, rows),
+            "missed_errors": ratio(1000 * missed, rows),
+            "missed_illicit": ratio(1000 * missed_illicit, rows),
         }
 
 
@@ -155,7 +164,16 @@ def figures(judged: Judged, review_share: float) -> Figures:
 
 
 def written(name: str, value: float | None) -> str:
-    return "n/a" if value is None else format(value, FIGURES[name][1])
+    return "n/a" if value is None else format(value, _ALL_FIGURES[name][1])
+
+
+def side_by_side(parts: dict[str, Figures]) -> list[list[str]]:
+    """For each figure that the parts have: its title, then its value in each."""
+    return [
+        [title, *(written(name, part[name]) for part in parts.values())]
+        for name, (title, _) in _ALL_FIGURES.items()
+        if all(name in part for part in parts.values())
+    ]
 
 
 def auroc(positive: Bools, scores: Float64s) -> float | None:
@@ -175,5 +193,5 @@ def _probability_bins(probability: Float64s) -> Indices:
     return np.minimum(probability * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.intp)
 
 
-def _ratio(part: float, whole: float) -> float | None:
+def ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None

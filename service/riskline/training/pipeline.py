@@ -9,7 +9,7 @@ import torch
 
 from riskline.bundle import folder
 from riskline.bundle.manifest import Manifest, Reference, SweepSettings
-from riskline.domain.decisions import Thresholds
+from riskline.domain.decisions import Route, Thresholds
 from riskline.domain.errors import InvalidInputError
 from riskline.engines.threads import usable_cpus
 from riskline.networks.network import Network
@@ -20,6 +20,8 @@ from riskline.training.dataset import Dataset
 from riskline.training.distillation import fit_distilled
 from riskline.training.error_bound import Sample
 from riskline.training.export import export_parts
+from riskline.training.holding import hold_figures, routed, thresholds_for_holding
+from riskline.training.moments import chains_of
 from riskline.training.progress import Advance, silent
 from riskline.training.recipe import Recipe, Routing, Supervised
 from riskline.training.splits import Split
@@ -76,7 +78,8 @@ def train_on(
 
     def sample(data: Dataset) -> Sample:
         swept = tuning.estimate(network, data.features, sweep.eps_max, sweep.steps)
-        return Sample(swept, model_rules.out_of_range(data.features, lowest, highest), data.labels)
+        far = model_rules.out_of_range(data.features, lowest, highest)
+        return Sample(swept, far | data.thin, data.labels)
 
     validation = sample(split.validation)
     thresholds, bound = _thresholds(
@@ -84,9 +87,9 @@ def train_on(
     )
 
     def measure(data: Dataset) -> measures.Figures:
-        return _figures(sample(data), thresholds)
+        return _figures(sample(data), thresholds, routing)
 
-    shortest = tuning.shortest_history(split.validation, measure)
+    shortest = 1 if recipe.data.moments else tuning.shortest_history(split.validation, measure)
     figures = {
         name: measure(part) for name in splits.PARTS[1:] if len(part := getattr(split, name))
     }
@@ -99,6 +102,8 @@ def train_on(
         sweep=sweep,
         thresholds=thresholds,
         shortest_history=shortest,
+        chains=chains_of(rows),
+        hold_share=routing.hold_share,
         training={
             "recipe": recipe.model_dump(mode="json", exclude={"card"}),
             "seed": seed,
@@ -109,15 +114,15 @@ def train_on(
             **provenance,
         },
     )
+    # Deposits are nearly all licit, so that is what live traffic should resemble.
+    usual = sample(_licit(split.validation)) if routing.hold_share else validation
     reference = Reference(
         feature_quantiles=_quantiles(rows.features, 21).T.tolist(),
         lowest_in_range=lowest.tolist(),
         highest_in_range=highest.tolist(),
-        probability_quantiles=_quantiles(validation.estimate.probability, 101).tolist(),
-        mutual_information_quantiles=_quantiles(
-            validation.estimate.mutual_information, 1000
-        ).tolist(),
-        review_rate=figures["validation"]["review_share"] or 0,
+        probability_quantiles=_quantiles(usual.estimate.probability, 101).tolist(),
+        mutual_information_quantiles=_quantiles(usual.estimate.mutual_information, 1000).tolist(),
+        review_rate=_figures(usual, thresholds, routing)["review_share"] or 0,
     )
     advance("Exporting", 0)
     by_source = {title: (view, measure(view)) for title, view in views.items()}
@@ -177,6 +182,8 @@ def set_aside_calibration(
 def _thresholds(
     routing: Routing, validation: Sample, calibration: Sample | None
 ) -> tuple[Thresholds, dict[str, Any] | None]:
+    if routing.hold_share is not None:
+        return thresholds_for_holding(validation, routing), None
     swept, out_of_range, labels = validation
     flag = tuning.best_flag_probability(swept.probability, labels) if routing.calibrate else 0.5
 
@@ -193,11 +200,19 @@ def _thresholds(
     return evidence.pop("thresholds"), evidence | {"calibration_rows": len(calibration.labels)}
 
 
-def _figures(sample: Sample, thresholds: Thresholds) -> measures.Figures:
+def _figures(sample: Sample, thresholds: Thresholds, routing: Routing) -> measures.Figures:
     outcomes = model_rules.decide(sample.estimate, sample.out_of_range, thresholds)
-    return measures.figures(
+    figures = measures.figures(
         measures.as_served(sample.labels, sample.estimate, outcomes, thresholds), 0
     )
+    if routing.hold_share is None:
+        return figures
+    held, flagged = ~routed(outcomes, Route.CLEAR), routed(outcomes, Route.FLAG)
+    return figures | hold_figures(sample.labels, held, flagged, np.ones(len(held)))
+
+
+def _licit(rows: Dataset) -> Dataset:
+    return rows.take(np.flatnonzero(~rows.labels))
 
 
 def _quantiles(values: np.ndarray, count: int) -> np.ndarray:

@@ -36,6 +36,8 @@ class DataRecipe(Frozen):
     early_lengths: list[Annotated[int, Field(ge=1, le=LONGEST_BEGINNING)]] = Field(
         default_factory=list
     )
+    # Rows are habits at this many of each address's payments, instead of its totals.
+    moments: PositiveInt | None = None
     # Keep only the first of rows that share an id or all their numbers.
     drop_repeats: bool = False
     # Reads the Elliptic files instead of a table, with their 93 local features or all 165.
@@ -108,6 +110,18 @@ class Routing(Frozen):
     # Replaces the budget with a bound on the error rate of automatic decisions.
     max_error_rate: Share | None = None
     confidence: Share = 0.95
+    # Replaces the budget with the share of licit rows that may be held, by REVIEW or FLAG.
+    hold_share: Share | None = None
+    # The share of licit rows that may be flagged, which counts toward `hold_share`.
+    flag_share: Share = 0.005
+
+    @model_validator(mode="after")
+    def _one_aim(self) -> Self:
+        if self.hold_share and self.max_error_rate:
+            raise ValueError("give hold_share or max_error_rate, not both")
+        if self.hold_share and self.flag_share > self.hold_share:
+            raise ValueError(f"flag_share, {self.flag_share:g}, passes hold_share; lower it")
+        return self
 
 
 class CardText(Frozen):
@@ -138,6 +152,11 @@ def load_recipe(source: str, overrides: dict[str, Any] | None = None) -> Recipe:
         raise InvalidInputError(f"recipe {source}: {setting}: {first['msg']}") from error
     if recipe.routing.sweep_steps % 2 == 0:
         raise InvalidInputError(f"recipe {source}: routing.sweep_steps must be odd")
+    if recipe.data.moments and recipe.routing.max_error_rate:
+        raise InvalidInputError(
+            f"recipe {source}: an address's moments are not independent, so their error rate "
+            "cannot be bounded; give routing.hold_share"
+        )
     if recipe.graph and (problem := _unfit_for_graphs(recipe)):
         raise InvalidInputError(f"recipe {source}: a graph model {problem}")
     return recipe
@@ -153,6 +172,7 @@ def _unfit_for_graphs(recipe: Recipe) -> str | None:
         "learns from no copies of nodes; remove data.optional_features": (
             recipe.data.optional_features
         ),
+        "takes a review budget; remove routing.hold_share": recipe.routing.hold_share,
         "is split by time or at random, so it takes no group column": recipe.data.group_column,
         "cannot bound its error rate, since linked nodes are not independent; give a review "
         "budget": recipe.routing.max_error_rate,

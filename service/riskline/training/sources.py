@@ -11,12 +11,15 @@ import numpy as np
 from riskline.bundle.folder import Bundle
 from riskline.bundle.schema import Schema
 from riskline.domain.arrays import Indices
+from riskline.domain.errors import InvalidInputError
 from riskline.files.decimal_mark import DecimalMark
 from riskline.training import pipeline
 from riskline.training.dataset import Dataset, read_dataset
 from riskline.training.graphs.graph import Graph
 from riskline.training.histories import read_histories, totals_schema
+from riskline.training.labelled_addresses import HistoryFiles
 from riskline.training.leaks import leak_warnings
+from riskline.training.moments import habits_schema, one_per_address, read_moments
 from riskline.training.progress import Advance
 from riskline.training.recipe import DataRecipe, Recipe
 from riskline.training.splits import (
@@ -54,6 +57,9 @@ class Sources(NamedTuple):
     decimal: DecimalMark | None = None
     transfers: Sequence[Path] = ()
     addresses: Path | None = None
+    # How to read the transfers.
+    wei: bool = False
+    chain: str = ""
 
     @property
     def name(self) -> str:
@@ -82,6 +88,7 @@ class _Source(NamedTuple):
 def train_from_files(
     recipe: Recipe, sources: Sources, seed: int, tell: Callable[[str], None], advance: Advance
 ) -> pipeline.Trained:
+    _check_sources(recipe.data, sources)
     advance("Reading", 0)
     notes: list[str] = []
     table = None
@@ -92,14 +99,18 @@ def train_from_files(
         split = split_rows(table, sources.choice, seed, notes, drop_repeats=drop_repeats)
         read[_TABLE] = _Source(table, split, sources.choice is not None)
     if sources.addresses:
-        schema = table.schema if table else totals_schema(recipe.data)
+        own_schema = habits_schema if recipe.data.moments else totals_schema
+        schema = table.schema if table else own_schema(recipe.data)
         read[_HISTORIES] = _histories(sources, recipe.data, schema, table, seed, notes)
-    check_classes(reduce(Dataset.followed_by, (source.rows for source in read.values())))
+    rows = reduce(Dataset.followed_by, (source.rows for source in read.values()))
+    check_classes(one_per_address(rows))
     split = reduce(Split.followed_by, (source.split for source in read.values()))
-    check_parts(split)
-    notes += imbalance_warnings(split)
+    train, validation, test = map(one_per_address, split[:3])
+    counted = Split(train, validation, test, split.description)
+    check_parts(counted)
+    notes += imbalance_warnings(counted)
     # A recipe that lists its features has already been written around the leaks of its data.
-    if recipe.data.features is None:
+    if recipe.data.features is None and not recipe.data.moments:
         notes += leak_warnings(split)
     for note in notes:
         tell(note)
@@ -120,6 +131,7 @@ def held_out_rows(
     training: dict[str, Any] = bundle.manifest.training
     schema, recipe = bundle.manifest.inputs, Recipe.model_validate(training["recipe"])
     columns = recipe.data.model_copy(update={k: v for k, v in overrides.items() if v})
+    _check_sources(columns, sources)
     seed, table = training["seed"], None
     warnings: list[str] = []
     read: dict[str, _Source] = {}
@@ -173,6 +185,14 @@ def missing_sources(bundle: Bundle, sources: Sources) -> list[str]:
     ]
 
 
+def _check_sources(recipe: DataRecipe, sources: Sources) -> None:
+    if recipe.moments and sources.table:
+        raise InvalidInputError(
+            "a model of habits takes its rows from histories; give --transfers and --addresses, "
+            "and leave out --data"
+        )
+
+
 def _histories(
     sources: Sources,
     recipe: DataRecipe,
@@ -182,9 +202,15 @@ def _histories(
     notes: list[str],
 ) -> _Source:
     assert sources.addresses is not None
-    # An address in both sources could be trained on in one and tested on in the other.
-    taken = () if table is None or table.ids is None else table.ids
-    rows, parts = read_histories(sources.transfers, sources.addresses, recipe, schema, notes, taken)
+    files = HistoryFiles(
+        sources.transfers, sources.addresses, sources.wei, sources.chain, sources.decimal
+    )
+    if recipe.moments:
+        rows, parts = read_moments(files, recipe, schema, notes)
+    else:
+        # An address in both sources could be trained on in one and tested on in the other.
+        taken = () if table is None or table.ids is None else table.ids
+        rows, parts = read_histories(files, recipe, schema, notes, taken)
     if parts is None:
         return _Source(rows, split_rows(rows, None, seed, notes, drop_repeats=False), False)
     train, validation, test = (rows.take(np.flatnonzero(parts == name)) for name in PARTS)

@@ -84,13 +84,13 @@ def thresholds_for_budget(
 ) -> Thresholds:
     """Sends `budget` of these rows to review, all causes counted."""
     rows = len(out_of_range)
-    information = _cut(swept.mutual_information, out_of_range, round(budget * mi_share * rows))
+    information = cut(swept.mutual_information, out_of_range, round(budget * mi_share * rows))
     if mi_share == 1:
         return Thresholds(flag_probability, information)
     taken = out_of_range | (swept.mutual_information >= information)
     centre = logit(flag_probability)
     distance = np.abs(logit(swept.probability.clip(1e-15, 1 - 1e-15)) - centre)
-    reach = max(-_cut(-distance, taken, round(budget * rows)), 0.0)
+    reach = max(-cut(-distance, taken, round(budget * rows)), 0.0)
     low, high = expit([centre - reach, centre + reach]).tolist()
     return Thresholds(flag_probability, information, low, high)
 
@@ -117,7 +117,7 @@ def shortest_history(validation: Dataset, measure: Callable[[Dataset], measures.
     return 1
 
 
-def _cut(scores: Float64s, taken: Bools, total: int) -> float:
+def cut(scores: Float64s, taken: Bools, total: int) -> float:
     """A threshold that the highest scores reach, bringing the rows taken to at most `total`."""
     values, counts = np.unique(scores[~taken], return_counts=True)
     values, counts = values[::-1], counts[::-1]

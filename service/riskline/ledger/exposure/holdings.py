@@ -88,7 +88,7 @@ class Holdings(msgspec.Struct, array_like=True):
         self.note_payees(moment.payments)
 
     def _left_if_paid_first(self, moment: Moment) -> dict[str, int]:
-        """Of its old money. A payment in a transaction of its own may have gone before any receipt."""
+        """Of its old money. A payment in a transaction of its own may have gone first."""
         receiving = {leg.transfer.hash for leg in moment.receipts}
         apart = _sent(leg for leg in moment.payments if leg.transfer.hash not in receiving)
         return {

@@ -4,7 +4,7 @@ Order inside a transaction says nothing, and many sources give none inside a blo
 accounts that both receive and send in a moment, its relays, are solved together:
 
 - What an account gets for another asset in a transaction carries the share of what it gave.
-- Taint that a relay paid to traders, and that what they gave does not explain, is shared among them.
+- Traders share any taint that a relay paid them, and that what they gave does not explain.
 - Otherwise a relay passes on what it received: in the same asset, or across a transaction's assets.
 """
 
