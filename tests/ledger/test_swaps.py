@@ -99,16 +99,17 @@ def test_wrapping_and_unwrapping_are_swaps_that_taint_no_other_holder(ledger, ec
 
 
 @pytest.mark.parametrize("through_a_pool", [False, True])
-def test_a_batch_with_one_tainted_trader_leaves_the_others_clean(ledger, through_a_pool):
-    traders = ["mule", *(f"trader{n}" for n in range(9))]
+@pytest.mark.parametrize("clean", [9, 1])
+def test_a_batch_with_one_tainted_trader_leaves_the_others_clean(ledger, through_a_pool, clean):
+    traders = ["mule", *(f"trader{n}" for n in range(clean))]
     moves = [moved(trader, "settler", 100) for trader in traders]
     moves += [moved("settler", trader, 1000, USDT) for trader in traders]
     moves += [
-        moved("settler", "pool", 1000),
-        moved("pool", "settler", 10_000, USDT),
+        moved("settler", "pool", 100 * len(traders)),
+        moved("pool", "settler", 1000 * len(traders), USDT),
     ] * through_a_pool
     record(ledger, together(*moves))
-    assert [exposure(ledger, trader, USDT).share for trader in traders] == [1] + [0] * 9
+    assert [exposure(ledger, trader, USDT).share for trader in traders] == [1] + [0] * clean
 
 
 def test_airdrops_zero_transfers_and_dust_taint_no_known_asset(ledger):

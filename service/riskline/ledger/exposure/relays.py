@@ -33,6 +33,8 @@ _GRAIN = 2**128
 _Pool = tuple[str, str, str]
 # An account and a transaction.
 _Party = tuple[str, str]
+# A pool and a transaction, for what it paid there to traders.
+_Payout = tuple[_Pool, str]
 
 
 class Tangle(NamedTuple):
@@ -105,11 +107,10 @@ class _Solver:
         pools = sorted(pool for pool in self._out_of if pool[0] in self.reached)
         self._net, self._circles, self._order = circles.untangle(self._gross, pools)
         self._trades = _trades(self._legs, self.reached)
-        # By the paying pool and the transaction.
-        self._to_traders: dict[tuple[_Pool, str], list[Leg]] = defaultdict(list)
+        self._payouts: dict[_Payout, list[Leg]] = defaultdict(list)
         for pool in self._order:
             for leg in filter(self.is_swapped, self._out_of[pool]):
-                self._to_traders[pool, leg.transfer.hash].append(leg)
+                self._payouts[pool, leg.transfer.hash].append(leg)
 
     def is_swapped(self, leg: Leg) -> bool:
         trade = self._trades.get((leg.payee, leg.transfer.hash))
@@ -124,6 +125,7 @@ class _Solver:
         passing, pooled = dict(own), dict[_Pool, Share]()
         across: dict[_Party, Share] = {}
         given: dict[_Party, Share] = {}
+        paid: dict[_Payout, Share] = {}
         unexplained: dict[str, Share] = {}
 
         def traded(leg: Leg) -> Share:
@@ -148,7 +150,8 @@ class _Solver:
             before = across, given, unexplained
             across = {party: _got(trade, passing) for party, trade in self._trades.items()}
             given = {party: self._gave(trade, pooled) for party, trade in self._trades.items()}
-            unexplained = self._unexplained(pooled, passing, traded)
+            self._note_paid(paid, pooled, passing, category)
+            unexplained = self._unexplained(paid, traded)
             if (across, given, unexplained) == before:
                 break
 
@@ -162,23 +165,33 @@ class _Solver:
                 found[leg.identity] = carries, passed
         return found
 
-    def _unexplained(
+    def _note_paid(
         self,
+        paid: dict[_Payout, Share],
         pooled: Mapping[_Pool, Share],
         passing: Mapping[str, Share],
-        traded: Callable[[Leg], Share],
-    ) -> dict[str, Share]:
-        """By swapped leg. Without this, giving a little clean money would wash any amount."""
-        found: dict[str, Share] = {}
-        for (pool, transaction), legs in self._to_traders.items():
+        category: str,
+    ) -> None:
+        """The share that first reaches each payout. Later rounds only add its echoes."""
+        for (pool, transaction), legs in self._payouts.items():
             trade = self._trades.get((pool[0], transaction))
             # Among several assets, what a trade passes on is only an upper bound.
             is_exact = trade is None or len(trade.got) == len(trade.gave) == 1
-            paid = passing[legs[0].identity] if is_exact else pooled[pool]
+            share = passing[legs[0].identity] if is_exact else pooled[pool]
+            if share.part > _own_share(legs, category).part:
+                paid.setdefault((pool, transaction), share)
+
+    def _unexplained(
+        self, paid: Mapping[_Payout, Share], traded: Callable[[Leg], Share]
+    ) -> dict[str, Share]:
+        """By swapped leg. Without this, giving a little clean money would wash any amount."""
+        found: dict[str, Share] = {}
+        for payout, share in paid.items():
+            legs = self._payouts[payout]
             explained = sum(_amount(leg) * traded(leg).part for leg in legs)
-            part = paid.part - Fraction(explained) / sum(map(_amount, legs))
+            part = share.part - Fraction(explained) / sum(map(_amount, legs))
             if part > _UNEXPLAINED:
-                found |= {leg.identity: Share(_rounded(part), paid.source) for leg in legs}
+                found |= {leg.identity: Share(_rounded(part), share.source) for leg in legs}
         return found
 
     def _link(self, leg: Leg) -> tuple[_Pool, _Pool]:
