@@ -77,7 +77,7 @@ def test_an_unknown_address_has_totals_of_zero(client):
 def test_a_spam_token_past_float32_is_out_of_range_and_keeps_its_exact_amount(client, holder):
     spam = message(holder, fresh_address(), asset=fresh_address())
     spam.amount, spam.kind = str(2**256 - 1), 0
-    [decision] = client.score_transfers([spam])
+    [decision] = client.score_transfers([spam], model="ethereum")
     assert Cause.CAUSE_OUT_OF_RANGE in decision.causes
     assert client.get_decision(decision.id).decision.screening.transfer.amount == spam.amount
 

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 
 from riskline.domain.decisions import Thresholds
 from riskline.engines.uncertainty import Estimate
@@ -14,10 +13,10 @@ SWEPT = Estimate(PROBABILITY, PROBABILITY, np.array([0, 0, 0.15, 0, 0, 0]))
 ILLICIT = np.arange(6) < 2
 
 
-def measured(labels=ILLICIT, weights=None):
+def measured(labels=ILLICIT):
     outcomes = model_rules.decide(SWEPT, np.zeros(6, bool), THRESHOLDS)
     judged = as_served(labels, SWEPT, outcomes, THRESHOLDS)
-    return holds(judged, outcomes, THRESHOLDS, Volume(1000, 0.02), weights)
+    return holds(judged, outcomes, THRESHOLDS, Volume(1000, 0.02))
 
 
 def test_cases_a_day_follow_the_assumed_traffic_and_not_the_rows_mix():
@@ -26,11 +25,6 @@ def test_cases_a_day_follow_the_assumed_traffic_and_not_the_rows_mix():
         "day, if 2% are illicit, that is 255 cases a day, 10.0 of them illicit, while 10.0 illicit "
         "deposits pass."
     )
-
-
-def test_weights_apply_within_each_class():
-    served = measured(weights=np.array([3, 1, 0.5, 1.5, 1.5, 1.5]))["served"]
-    assert (served["illicit_held"], served["licit_held"]) == pytest.approx((0.75, 0.1))
 
 
 def test_the_curve_rises_through_the_bundles_own_point():

@@ -178,6 +178,5 @@ def test_a_first_deposit_from_a_long_history_is_decided_on_all_of_it(client):
     client.record_transfers(message(fresh_address(), hub, day=-n / 10) for n in range(1, 1_500))
     early, late = client.score_transfers([message(hub, "us", day=day) for day in (-140.05, 0)])
     assert [d.screening.history_length for d in (early, late)] == [100, 1_501]
-    assert (
-        client.get_decision(late.id).transaction.features["unique_received_from_addresses"] == 1_499
-    )
+    assert client.get_decision(late.id).transaction.features["senders"] == 1_499
+    assert client.get_address(hub).totals["unique_received_from_addresses"] == 1_499

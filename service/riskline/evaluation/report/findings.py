@@ -7,7 +7,7 @@ import numpy as np
 
 from riskline.bundle import folder
 from riskline.bundle.manifest import Manifest
-from riskline.domain.arrays import Bools, Float64s
+from riskline.domain.arrays import Bools
 from riskline.domain.batches import ROUTE_SHIFT, ROUTES
 from riskline.domain.decisions import Route
 from riskline.evaluation import intervals
@@ -45,12 +45,10 @@ def gather(
     advance: Advance = silent,
     *,
     volume: Volume | None = None,
-    weights: Float64s | None = None,
 ) -> Findings:
     """`others` are further methods' outputs on the same rows. All review the same share.
 
-    `trees` is LightGBM, to stand beside the model on each source. `weights`, one for each test
-    row, apply to the shares held.
+    `trees` is LightGBM, to stand beside the model on each source.
     """
     rows, manifest = held_out.test, bundle.manifest
     advance("Scoring", 0)
@@ -88,9 +86,7 @@ def gather(
             "resamples": intervals.RESAMPLES,
             "unit": "rows" if rows.groups is None else "groups",
         },
-        "holds": holds(
-            served.judged, served.outcomes, manifest.thresholds, volume or Volume(), weights
-        ),
+        "holds": holds(served.judged, served.outcomes, manifest.thresholds, volume or Volume()),
         "routes": _routes(served, rows.labels),
         "methods": methods,
         "eps_sweep": {

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskline.domain.arrays import Bools, Float64s
+from riskline.domain.arrays import Bools
 from riskline.domain.batches import CAUSE_CODE, Codes
 from riskline.domain.decisions import Cause, Thresholds
 from riskline.engines.uncertainty import Estimate
@@ -27,19 +27,16 @@ def holds(
     outcomes: Codes,
     thresholds: Thresholds,
     volume: Volume,
-    weights: Float64s | None = None,
 ) -> dict[str, Any] | None:
     """`judged` and `outcomes` are the served model's. None where the rows lack a class."""
     labels = judged.labels
-    weight = np.ones(len(labels)) if weights is None else weights
-    if not (weight[labels].sum() and weight[~labels].sum()):
+    if labels.all() or not labels.any():
         return None
     illicit_a_day = volume.deposits_a_day * volume.illicit_share
     licit_a_day = volume.deposits_a_day - illicit_a_day
 
     def point(rows: Bools) -> dict[str, float]:
-        licit = float(np.average(rows[~labels], weights=weight[~labels]))
-        illicit = float(np.average(rows[labels], weights=weight[labels]))
+        licit, illicit = float(rows[~labels].mean()), float(rows[labels].mean())
         return {
             "licit_held": licit,
             "illicit_held": illicit,
@@ -58,7 +55,6 @@ def holds(
     choices = {points[-1]["licit_held"]: points[-1] for points in within if points}
     return {
         **volume._asdict(),
-        "weighted": weights is not None,
         "served": point(held(outcomes)),
         "choices": list(choices.values()),
         "curve": {name: [p[name] for p in curve] for name in ("licit_held", "illicit_held")},
