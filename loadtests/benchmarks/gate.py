@@ -37,7 +37,7 @@ def lists_and_rules(addresses: int, rounds: int) -> list[Figure]:
                 "stolen", ListKind.LIST_KIND_DENY, (address() for _ in range(addresses))
             )
             client.apply_policy((networks.ROOT / "examples" / "policy.toml").read_text())
-            # One deposit in five is then worth $900 to $1,000, and falls in a window.
+            # So that rules on dollars have a value to test.
             client.import_prices("ETH", {date(2020, 1, 1): Decimal(100_000)})
             while client.get_policy().pending_addresses:
                 time.sleep(0.5)

@@ -101,7 +101,9 @@ def riskline(
         command = [sys.executable, "-m", "riskline"]
         settings = {"RISKLINE_DATABASE": database or f"sqlite:///{folder}/riskline.db"}
         settings["PYTHONPATH"] = str(source)
-        command += ["serve", f"--model={bundle}", f"--port={port}", f"--http-port={http_port}"]
+        command += ["serve", f"--port={port}", f"--http-port={http_port}"]
+        # Naming the shipped model of totals would give it the deposits too.
+        command += [f"--model={bundle}"] * (bundle != networks.SHIPPED)
         with started([*command, *flags], port, settings, ready="Riskline is ready.") as server:
             yield replace(server, metrics_url=f"http://127.0.0.1:{http_port}/metrics")
 

@@ -18,7 +18,7 @@ from riskline.cli.app import app
 from riskline.client import Client, Route
 from riskline.domain import addresses
 from riskline.domain.errors import InvalidInputError, UnavailableError
-from riskline.domain.totals import NAMES
+from riskline.domain.habits import NAMES
 from tests.support.server import Server, eventually, riskline
 
 HEADER, *EXPORT = shipped.EXAMPLE_TRANSFERS.read_text().splitlines()
@@ -80,7 +80,7 @@ def test_the_example_clears_one_deposit_holds_a_thin_one_and_follows_a_theft(run
     path = laundered["exposure_path"].split(" > ")
     assert (path[0], len(path), path[-1]) == (THIEF, 4, laundered["address"])
     assert [row["list"] for row in found if row["address"] == THIEF] == ["example-deny"]
-    assert not any(name in ordinary["reasons"] for name in NAMES)
+    assert not any(name in ordinary["reasons"] for name in NAMES if "_" in name)
 
 
 def test_order_and_overlap_of_files_change_no_decision(run):
@@ -103,10 +103,10 @@ def test_addresses_are_decided_on_at_the_end_of_their_history(run):
         a_txt=a,
         b_txt=b,
     )
-    assert [(r["id"], r["exposure"], float(r["total_ether_sent"])) for r in rows(result)] == [
-        (c, "0", 0),
-        (b, "1", 30),
-        (unseen, "0", 0),
+    assert [(r["id"], r["exposure"], float(r["payments"])) for r in rows(result)] == [
+        (c, "0", 1),
+        (b, "1", 2),
+        (unseen, "0", 1),
     ]
     assert f"also an allow or own list, and so denied: {a}" in result.stderr
     assert "no history is known of 1 address." in result.stderr

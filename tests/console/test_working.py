@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from riskline.bundle import folder
 from riskline.client import CaseState, Order, Priority, Transaction, Verdict, pack
-from riskline.domain.totals import label
+from riskline.domain.features import label
 from tests.graphs.support import graph_bundle, sample_graph
 from tests.support.browsing import download, press, sign_in
 from tests.support.casework import history, make_keys, open_case

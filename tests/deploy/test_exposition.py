@@ -49,7 +49,7 @@ def assert_counted(server, calls):
     low = sum(probability <= 0.5 for probability in probabilities)
     assert server.metric("riskline_illicit_probability_bucket", le="0.5") == low
     assert server.metric("riskline_open_cases") == routes["REVIEW"]
-    assert server.metric("riskline_model_info") == 1
+    assert server.metric("riskline_model_info", model="ethereum") == 1
 
 
 def test_two_workers_report_as_one_and_a_killed_one_leaves_its_counts_but_no_gauges(sqlite_url):

@@ -109,8 +109,8 @@ def test_every_dashboard_variable_finds_values(scraped):
         _, *queried = dashboard["templating"]["list"]
         for variable in queried:
             series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
-            [value] = prometheus.api(f"label/{label}/values", **{"match[]": filled(series)})
-            assert re.fullmatch(VARIABLES[f"${variable['name']}"], value)
+            values = prometheus.api(f"label/{label}/values", **{"match[]": filled(series)})
+            assert any(re.fullmatch(VARIABLES[f"${variable['name']}"], own) for own in values)
 
 
 def test_every_series_that_a_rule_reads_exists(scraped):

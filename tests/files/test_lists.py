@@ -8,7 +8,7 @@ from base58 import b58encode_check
 
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.policy import Entry
-from riskline.files.lists import read_list
+from riskline.files.lists import as_lists, read_list
 from riskline.files.spreadsheet import as_text
 
 A, B, C = ("0x" + digits * 20 for digits in ("ab", "c1", "d2"))
@@ -242,6 +242,8 @@ def test_ofacs_own_csv_gives_every_address(real_data, notes):
     assert {entry.category for entry in entries.values()} == {"sanctions"}
     with pytest.raises(InvalidInputError, match="give SDN_COMMENTS"):
         read_list([folder / "sdn.csv"], tell=print)
+    plain, pair = real_data / "heist/addresses.csv", sorted(folder.iterdir())
+    assert as_lists([pair[0], plain, pair[1]]) == [[plain], pair]
 
 
 @pytest.mark.parametrize(

@@ -119,12 +119,28 @@ def test_a_summary_does_not_grow_with_the_history():
     assert len(after(receipt(n, f"sender-{n}", ETHER) for n in range(5000)).saved()) < 400
 
 
-@pytest.mark.parametrize("dust", [{"amount": 10**9}, USDT])
-def test_dust_and_other_assets_do_not_change_a_payments_habits(dust):
+@pytest.mark.parametrize("dust", [{"amount": 10**9}, USDT | {"amount": 10**4}])
+def test_dust_does_not_change_a_payments_habits(dust):
     history, deposit = [receipt(0, "a", ETHER)], payment(9, "x", ETHER)
-    dusted = after([*history, receipt(5, "stranger", 10**6)._replace(**dust)])
+    dusted = after([*history, receipt(5, "stranger", 0)._replace(**dust)])
     assert dusted.values(deposit) == after(history).values(deposit)
     assert dusted.receipts == 2
+
+
+@pytest.mark.parametrize("asset", assets.SHIPPED)
+def test_no_value_tells_the_asset(asset):
+    def values(asset):
+        own, habits = {"chain": asset.chain, "asset": asset.id}, Habits("me", asset.chain)
+        habits.add(receipt(0, "a", 4 * 10**asset.decimals, **own))
+        return habits.values(payment(9, "x", 10**asset.decimals, **own))
+
+    assert values(asset) == values(assets.coin("ethereum"))
+
+
+def test_assets_add_up_at_fixed_rates():
+    habits = after([receipt(0, "a", ETHER), receipt(1, "b", 3000 * 10**6, **USDT)])
+    found = named(habits, payment(2, "x", 1000 * 10**6, **USDT))
+    assert (found["receipts"], found["share_of_balance"]) == (2, 0.25)
 
 
 def test_a_payee_is_judged_by_the_payment_that_it_would_make_next():

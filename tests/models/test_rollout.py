@@ -31,7 +31,7 @@ def test_promotion_fails_no_call_reaches_every_replica_and_survives_a_restart(
         new = [decision for decision in load.acknowledged if decision.model_version == version]
         assert 0 < len(new) < len(load.acknowledged)
         assert {decision.route for decision in new} == {Route.ROUTE_REVIEW}
-        assert other.metric("riskline_model_info") == 1
+        assert other.metric("riskline_model_info", model="ethereum") == 1
         assert other.metric("riskline_model_info", version=version) == 1
 
     with Server(database_url, "--model", shipped.BUNDLE) as restarted:

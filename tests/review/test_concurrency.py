@@ -13,6 +13,9 @@ from tests.support.accounts import FLAG, NAMES, REVIEW, SCHEMA_ID, fresh_id, tra
 from tests.support.casework import kind, open_case
 from tests.support.server import Server
 
+# The first events are those of the two shipped models.
+REGISTRATIONS = 2
+
 
 @pytest.fixture
 def replicas(database_url):
@@ -45,9 +48,10 @@ def test_sixteen_reviewers_resolve_each_case_exactly_once(replicas, pytestconfig
     stored = client.list_cases(state=CaseState.CASE_STATE_RESOLVED)
     assert sorted((case.id, case.reviewer) for case in stored) == resolved
     last = open_case(client)
-    *events, end = islice(client.watch_events(), 1 + 3 * count + 1)
+    *events, end = islice(client.watch_events(), REGISTRATIONS + 3 * count + 1)
     assert end.case_id == last.id
-    assert set(Counter((kind(event), event.case_id) for event in events).values()) == {1}
+    of_cases = Counter((kind(event), event.case_id) for event in events[REGISTRATIONS:])
+    assert set(of_cases.values()) == {1}
 
 
 def test_a_watcher_that_is_cut_off_again_and_again_receives_every_event(replicas):
@@ -61,15 +65,14 @@ def test_a_watcher_that_is_cut_off_again_and_again_receives_every_event(replicas
     cuts, cursor, seen = random.Random(0), "", []
     with ThreadPoolExecutor(6) as pool:
         written = pool.map(write, range(6))
-        # The first event is the model's registration.
-        while (missing := 1 + 6 * 972 - len(seen)) > 0:
+        while (missing := REGISTRATIONS + 6 * 972 - len(seen)) > 0:
             stream = cuts.choice(replicas).client.watch_events(cursor)
             seen += islice(stream, min(cuts.randint(1, 120), missing))
             cursor = seen[-1].cursor
             stream.close()
         flagged = [decision_id for share in written for decision_id in share]
 
-    assert sorted(event.decision_id for event in seen[1:]) == sorted(flagged)
+    assert sorted(event.decision_id for event in seen[REGISTRATIONS:]) == sorted(flagged)
     assert seen == list(islice(replicas[1].client.watch_events(), len(seen)))
     with pytest.raises(ConflictError, match="no event with that cursor"):
         next(replicas[0].client.watch_events(cursor + "0"))

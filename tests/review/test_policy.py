@@ -58,7 +58,7 @@ def test_the_audit_sample_measures_automatic_decisions_and_keeps_their_route(dat
         verdicts = [ILLICIT] * 3 + [LICIT] * 17 + [Verdict.VERDICT_INCONCLUSIVE]
         for case, verdict in zip(cleared, verdicts, strict=False):
             client.resolve_case(case, verdict)
-        [overview] = client.get_overview()
+        _, overview = client.get_overview()
         errors = overview.audit_errors
         assert (errors.count, errors.total, overview.agreement.total) == (3, 20, 0)
         assert server.metric("riskline_audit_error_rate_low") == pytest.approx(errors.low)
@@ -84,5 +84,5 @@ def test_flags_can_open_cases_and_cases_fall_due(database_url):
         assert server.metric("riskline_overdue_cases") == 1
 
         server.client.resolve_case(flagged.case_id, ILLICIT)
-        [overview] = server.client.get_overview()
+        _, overview = server.client.get_overview()
         assert (overview.overdue_cases, overview.agreement.count) == (0, 1)

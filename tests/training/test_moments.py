@@ -14,7 +14,7 @@ from riskline.routing import model_rules
 from riskline.training.error_bound import Sample
 from riskline.training.holding import routed, thresholds_for_holding
 from riskline.training.labelled_addresses import HistoryFiles
-from riskline.training.moments import habits_schema, read_moments
+from riskline.training.moments import against_the_calendar, habits_schema, read_moments
 from riskline.training.progress import silent
 from riskline.training.recipe import DataRecipe, Routing, load_recipe
 from riskline.training.sources import Sources, train_from_files
@@ -49,6 +49,14 @@ def test_a_busy_address_weighs_as_much_as_one_that_paid_once(tmp_path):
     assert rows.features.tolist() == [[n, 1] for n in range(6, 60, 10)] + [[1, 0]] * 6
     assert rows.thin.tolist() == rows.labels.tolist() == [False] * 6 + [True] * 6
     assert notes[-1] == "Left out 1 addresses that made no payment of value in a known asset."
+
+
+def test_only_licit_moments_of_the_illicit_ones_era_are_repeated_for_fitting(tmp_path):
+    moves = [(n, EXCHANGE, 1) for n in (0, 1, 2, 3, 4, 5)]
+    listed = {"address": map(address, range(6)), "label": [0, 1, 1, 1, 1, 0]}
+    rows, _ = read_moments(write_files(tmp_path, moves, listed), RECIPE, habits_schema(RECIPE), [])
+    counts = np.unique(against_the_calendar(rows).ids, return_counts=True)[1]
+    assert counts.tolist() == [6, 6, 6, 6, 6, 24]
 
 
 @pytest.mark.parametrize("undecidable", [0, 10])

@@ -10,7 +10,15 @@ import typer
 
 from riskline.cli import terminal
 from riskline.cli.evaluate import Column
-from riskline.cli.options import DecimalOption, JsonOption, SplitOption, SplitsOption
+from riskline.cli.options import (
+    ChainOption,
+    DecimalOption,
+    JsonOption,
+    SplitOption,
+    SplitsOption,
+    Unit,
+    UnitOption,
+)
 from riskline.cli.remote import PATIENCE, Remote, with_remote
 from riskline.cli.train import (
     TRAINING,
@@ -52,6 +60,8 @@ def retrain(
     id_column: Column = None,
     time_column: Column = None,
     decimal: DecimalOption = None,
+    unit: UnitOption = Unit.ETHER,
+    chain: ChainOption = "",
 ) -> None:
     """Make a candidate from the verdicts and any base data, and compare it with the live model."""
     require_extra("train", *TRAINING)
@@ -79,7 +89,9 @@ def retrain(
         verdicts = retraining.verdict_rows(found, live.manifest.inputs, notes)
         if any((data, transfers, addresses, splits, split)):
             advance("Reading", 0)
-            sources = checked_sources(data, splits, split, decimal, transfers, addresses)
+            sources = checked_sources(
+                data, splits, split, decimal, transfers, addresses, unit, chain
+            )
             base = _base_rows(live, sources, columns)
             retrained = retraining.retrain(live, recipe, base, verdicts, notes, advance)
         else:

@@ -1,9 +1,9 @@
 """The habits that the ledger gives an address: each one's feature name, and its plain label."""
 
 LABELS = {
-    "receipts": "Receipts of this asset",
+    "receipts": "Receipts",
     "payments": "Payments made",
-    "senders": "Senders of this asset",
+    "senders": "Senders",
     "recipients": "Recipients paid",
     "receiving_days": "Days on which it received",
     "paying_days": "Days on which it paid",

@@ -1,9 +1,10 @@
 """How an address behaves, as of a payment that it makes. docs/deposit-model.md defines each habit.
 
-Anyone can send to an address, but only its owner can pay from it. So payments count across all
-shipped assets, and receipts only within the asset being paid, and only if they are more than dust.
+Assets are added up at fixed, rough rates. A real price would tell the date, and counting each
+asset apart would tell the asset, and either lets a model learn the era in place of the behaviour.
 """
 
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -17,11 +18,13 @@ from riskline.domain.transfers import Transfer
 _HOUR = 3600 * 10**6
 _DAY = 24 * _HOUR
 _MONTH = 30 * _DAY
-# A receipt this many times smaller than the asset's mean receipt is dust.
+# A receipt this many times smaller than the mean receipt is dust.
 _DUST = 10_000
 # Fees are not in the ledger, so a sweep seems to leave a little behind.
 _EMPTYING = 0.95
 _ROUND_DIGITS = 3
+# A coin's order of magnitude, in cents. Models learn with these, so they must not change.
+_CENTS = {"BTC": 10**6, "ETH": 10**5, "BNB": 10**4, "POL": 100, "TRX": 10}
 
 # Each leads a set's marks. The totals use a to h in the same table.
 _SENDERS, _RECIPIENTS = "sr"
@@ -52,7 +55,7 @@ class _Run(msgspec.Struct, array_like=True, gc=False):
 
 
 class _Holding(msgspec.Struct, array_like=True, gc=False):
-    """What the address has done in one asset."""
+    """What the address has done with its money. Amounts are in the units of `_worth`."""
 
     receipts: _Run = msgspec.field(default_factory=_Run)
     received: int = 0
@@ -74,7 +77,7 @@ class _Holding(msgspec.Struct, array_like=True, gc=False):
     held: int = 0
 
     def receive(self, transfer: Transfer, new_sender: bool) -> None:
-        amount = transfer.amount
+        amount = _worth(transfer)
         day, month = self.recent_senders(transfer.time)
         self.senders_day = day + new_sender
         self.senders_month = month + new_sender
@@ -93,8 +96,8 @@ class _Holding(msgspec.Struct, array_like=True, gc=False):
     def pay(self, transfer: Transfer) -> None:
         self.payments += 1
         self.held += self.since_receipt(transfer.time)
-        self.spent += transfer.amount
-        self.balance = max(self.balance - transfer.amount, 0)
+        self.spent += (amount := _worth(transfer))
+        self.balance = max(self.balance - amount, 0)
         self.receipts_since_payment = self.senders_since_payment = 0
 
     def is_dust(self, amount: int) -> bool:
@@ -125,8 +128,7 @@ class _Kept(msgspec.Struct, array_like=True, gc=False):
     payments: _Run = msgspec.field(default_factory=_Run)
     emptyings: int = 0
     last_manner: _Manner = _Manner()
-    # By asset. Only shipped ones are here, so it stays small.
-    holdings: dict[str, _Holding] = {}
+    holding: _Holding = msgspec.field(default_factory=_Holding)
 
 
 _decode = msgspec.json.Decoder(_Kept).decode
@@ -152,29 +154,27 @@ class Habits:
         return transfer.sender == self.address and _has_value(transfer)
 
     def marks(self, transfer: Transfer) -> list[str]:
-        """The other party's, as a sender of this asset and as a recipient. Empty without value."""
+        """The other party's, as a sender and as a recipient. Empty without value."""
         if self.address not in (transfer.sender, transfer.payee) or not _has_value(transfer):
             return []
         other = transfer.payee if transfer.sender == self.address else transfer.sender
-        return [f"{_SENDERS}{transfer.asset}:{other}", _RECIPIENTS + other]
+        return [_SENDERS + other, _RECIPIENTS + other]
 
     def add(self, transfer: Transfer, marks: list[str] | None = None) -> list[str]:
         """Returns the marks that this transfer is the first to set."""
         if not (marks := marks or self.marks(transfer)):
             return []
-        kept = self._kept
-        if (holding := kept.holdings.get(transfer.asset)) is None:
-            holding = kept.holdings[transfer.asset] = _Holding()
+        kept, holding = self._kept, self._kept.holding
         if transfer.sender == self.address:
             reverse, own = marks
-            kept.last_manner = self._manner(transfer, holding, marks)
+            kept.last_manner = self._manner(transfer, marks)
             kept.emptyings += kept.last_manner.share_of_balance >= _EMPTYING
             kept.payments.add(transfer, own not in self.seen)
             holding.pay(transfer)
         else:
             own, reverse = marks
             kept.receipts += 1
-            if holding.is_dust(transfer.amount):
+            if holding.is_dust(_worth(transfer)):
                 return []
             holding.receive(transfer, own not in self.seen)
         if own in self.seen:
@@ -190,9 +190,8 @@ class Habits:
         """
         if transfer is None or not self.is_moment(transfer):
             return self._at_next_payment()
-        holding = self._kept.holdings.get(transfer.asset) or _Holding()
-        manner = self._manner(transfer, holding, self.marks(transfer))
-        return self._at(transfer.time, transfer.amount, holding, manner)
+        manner = self._manner(transfer, self.marks(transfer))
+        return self._at(transfer.time, _worth(transfer), manner)
 
     def copy_for(self, transfer: Transfer) -> Self:
         """A copy that has only the marks which this transfer needs."""
@@ -208,29 +207,25 @@ class Habits:
     def restored(cls, address: str, chain: str, saved: str | None) -> Self:
         return cls(address, chain, _decode(saved)) if saved else cls(address, chain)
 
-    def _manner(self, payment: Transfer, holding: _Holding, marks: list[str]) -> _Manner:
+    def _manner(self, payment: Transfer, marks: list[str]) -> _Manner:
         as_sender, as_recipient = marks
         return _Manner(
-            share_of_balance=_coarse_share(payment.amount, holding.balance),
+            share_of_balance=_coarse_share(_worth(payment), self._kept.holding.balance),
             is_round=_is_round(payment.amount),
             paid_before=as_recipient in self.seen,
             has_paid=as_sender in self.seen,
         )
 
     def _at_next_payment(self) -> list[float]:
-        """In its most used asset and the manner of its last payment, after its usual wait."""
-        kept = self._kept
-        holding = max(
-            kept.holdings.values(),
-            key=lambda one: (one.payments, one.receipts.count),
-            default=_Holding(),
-        )
+        """In the manner of its last payment, after its usual wait."""
+        kept, holding = self._kept, self._kept.holding
         wait = holding.held // holding.payments if holding.payments else _HOUR
         time = max(holding.receipts.last, kept.payments.last) + wait
         amount = int(holding.balance * kept.last_manner.share_of_balance)
-        return self._at(time, amount, holding, kept.last_manner)
+        return self._at(time, amount, kept.last_manner)
 
-    def _at(self, time: int, amount: int, holding: _Holding, manner: _Manner) -> list[float]:
+    def _at(self, time: int, amount: int, manner: _Manner) -> list[float]:
+        holding = self._kept.holding
         paid, got = self._kept.payments, holding.receipts
         # The payment itself is counted.
         payments = paid.count + 1
@@ -279,6 +274,19 @@ def _has_value(transfer: Transfer) -> bool:
         and transfer.moves_funds
         and assets.shipped(transfer.chain, transfer.asset) is not None
     )
+
+
+def _worth(transfer: Transfer) -> int:
+    """In 10^-18 of a cent."""
+    return transfer.amount * _rate(transfer.chain, transfer.asset)
+
+
+@functools.cache
+def _rate(chain: str, asset_id: str) -> int:
+    asset = assets.shipped(chain, asset_id)
+    assert asset is not None
+    cents = _CENTS[asset.price_symbol] if asset.peg is None else int(100 * asset.peg)
+    return int(cents * 10 ** (18 - asset.decimals))
 
 
 def _is_round(amount: int) -> bool:

@@ -1,6 +1,6 @@
 """Labelled addresses as rows of habits, at moments when they paid.
 
-Every address gives the same number of rows, so all weigh alike in training and in every figure.
+Every address gives the same number of rows, so all weigh alike in every figure.
 """
 
 from collections import Counter
@@ -12,12 +12,16 @@ from riskline.bundle.schema import Feature, Schema
 from riskline.domain.arrays import Float32s
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.habits import NAMES
-from riskline.domain.transfers import Transfer
+from riskline.domain.transfers import END_OF_TIME, Transfer
 from riskline.files import headers
 from riskline.ledger.habits import Habits
 from riskline.training.dataset import Dataset, Moment, Texts
 from riskline.training.labelled_addresses import HistoryFiles, read_labelled
 from riskline.training.recipe import DataRecipe
+
+# The share of illicit moments that may come before their era.
+_BEFORE_THE_ERA = 0.1
+_MOST_REPEATS = 5
 
 
 def habits_schema(recipe: DataRecipe) -> Schema:
@@ -69,6 +73,21 @@ def one_per_address(rows: Dataset) -> Dataset:
     if rows.moments is None or rows.groups is None:
         return rows
     return rows.take(np.sort(np.unique(rows.groups, return_index=True)[1]))
+
+
+def against_the_calendar(rows: Dataset) -> Dataset:
+    """For fitting. Where licit moments are scarce in the illicit ones' era, they are repeated.
+
+    Otherwise a model takes whatever is new in that era for fraud.
+    """
+    if rows.moments is None or not rows.labels.any():
+        return rows
+    # Analysts' verdicts have no moment, and are of today.
+    times = np.array([own.payment.time if own else END_OF_TIME for own in rows.moments])
+    in_era = times >= np.quantile(times[rows.labels], _BEFORE_THE_ERA)
+    licit, illicit = in_era & ~rows.labels, in_era & rows.labels
+    repeats = min(max(illicit.sum() // max(licit.sum(), 1), 1), _MOST_REPEATS)
+    return rows.take(np.arange(len(rows)).repeat(np.where(licit, repeats, 1)))
 
 
 def chains_of(rows: Dataset) -> tuple[str, ...] | None:

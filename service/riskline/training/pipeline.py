@@ -21,7 +21,7 @@ from riskline.training.distillation import fit_distilled
 from riskline.training.error_bound import Sample
 from riskline.training.export import export_parts
 from riskline.training.holding import hold_figures, routed, thresholds_for_holding
-from riskline.training.moments import chains_of
+from riskline.training.moments import against_the_calendar, chains_of
 from riskline.training.progress import Advance, silent
 from riskline.training.recipe import Recipe, Routing, Supervised
 from riskline.training.splits import Split
@@ -68,7 +68,7 @@ def train_on(
     """Fits on `rows`, with exactly their features. With `calibration`, they are the train part."""
     routing = recipe.routing
     with repeatable(seed, rows):
-        network = fit(recipe, gaps.with_gaps(rows, recipe.data), advance)
+        network = fit(recipe, gaps.with_gaps(against_the_calendar(rows), recipe.data), advance)
         advance("Tuning the sweep and thresholds", 0)
         if routing.calibrate:
             tuning.calibrate(network, split.validation)
