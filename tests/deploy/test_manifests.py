@@ -173,3 +173,9 @@ def test_every_setting_that_the_deploy_files_name_is_one_that_serve_reads():
     text = "".join((ROOT / path).read_text() for path in tracked)
     secrets = {"RISKLINE_API_KEY", SECRET_VARIABLE}
     assert set(re.findall(r"RISKLINE_[A-Z_]+", text)) - DEFAULTS.keys() == secrets
+
+
+def test_the_image_gets_all_that_is_shipped_under_models():
+    rules = (ROOT / ".dockerignore").read_text().splitlines()
+    let_in = {path for rule in rules if rule.startswith("!models/") for path in ROOT.glob(rule[1:])}
+    assert let_in == set((ROOT / "models").iterdir())
