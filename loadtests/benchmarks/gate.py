@@ -31,7 +31,6 @@ _TAINTED_HOPS = 500
 def lists_and_rules(addresses: int, rounds: int) -> list[Figure]:
     figures = []
     with servers.riskline(networks.SHIPPED) as bare, servers.riskline(networks.SHIPPED) as full:
-        customers = deposits.with_customers(full, deposits.with_customers(bare))
         with Client(full.endpoint.address, timeout=300) as client:
             client.import_list(
                 "stolen", ListKind.LIST_KIND_DENY, (address() for _ in range(addresses))
@@ -41,6 +40,8 @@ def lists_and_rules(addresses: int, rounds: int) -> list[Figure]:
             client.import_prices("ETH", {date(2020, 1, 1): Decimal(100_000)})
             while client.get_policy().pending_addresses:
                 time.sleep(0.5)
+        # After the listing, which would otherwise spend minutes on rechecking their decisions.
+        customers = deposits.with_customers(full, deposits.with_customers(bare))
         for name, size, in_flight in ("Single deposits", 1, 32), ("256 deposits a call", 256, 8):
             sent, load = Deposits(customers, address(), size), Load(1.5, in_flight, timeout=60)
             turns = [
