@@ -83,6 +83,8 @@ def test_habits_are_those_before_the_payment_however_often_it_is_scored(client):
         ({"asset": "spam"}, "", True),
         ({"asset": "spam"}, "other", True),
         ({"ether": 0}, "", True),
+        ({"ether": 0.0009}, "", True),
+        ({"ether": 0.001}, "", False),
         ({"failed": True}, "", True),
         ({"day": 5}, "", True),
     ],

@@ -124,7 +124,6 @@ def test_dust_does_not_change_a_payments_habits(dust):
     history, deposit = [receipt(0, "a", ETHER)], payment(9, "x", ETHER)
     dusted = after([*history, receipt(5, "stranger", 0)._replace(**dust)])
     assert dusted.values(deposit) == after(history).values(deposit)
-    assert dusted.receipts == 2
 
 
 @pytest.mark.parametrize("asset", assets.SHIPPED)

@@ -65,6 +65,7 @@ def test_a_swap_carries_the_share_of_what_was_given(ledger, way, paid_to, servic
     [
         [moved("third", "pool", 0.000001)],
         [moved("third", "anyone", 1, "junk")],
+        [moved("third", "pool", 1, "junk")],
         [moved("third", "pool", 0.000001), moved("pool", "mule", 1, USDT)],
     ],
 )
@@ -110,6 +111,15 @@ def test_a_batch_with_one_tainted_trader_leaves_the_others_clean(ledger, through
     ] * through_a_pool
     record(ledger, together(*moves))
     assert [exposure(ledger, trader, USDT).share for trader in traders] == [1] + [0] * clean
+
+
+@pytest.mark.parametrize("bought", [USDT, "token"])
+def test_a_batch_in_several_assets_leaves_clean_traders_clean(ledger, bought):
+    sold = moved("mule", "settler", 100), moved("trader", "settler", 5, "junk")
+    paid = moved("settler", "mule", 1000, bought), moved("settler", "trader", 9000, USDT)
+    record(ledger, together(*sold, *paid))
+    assert exposure(ledger, "mule", bought).share == 1
+    assert exposure(ledger, "trader", USDT).share == 0
 
 
 def test_airdrops_zero_transfers_and_dust_taint_no_known_asset(ledger):

@@ -20,6 +20,8 @@ _DAY = 24 * _HOUR
 _MONTH = 30 * _DAY
 # A receipt this many times smaller than the mean receipt is dust.
 _DUST = 10_000
+# Receipts this many times smaller than a payment say nothing of where its money came from.
+_UNFUNDED = 1_000
 # Fees are not in the ledger, so a sweep seems to leave a little behind.
 _EMPTYING = 0.95
 _ROUND_DIGITS = 3
@@ -124,7 +126,6 @@ class _Manner(NamedTuple):
 
 
 class _Kept(msgspec.Struct, array_like=True, gc=False):
-    receipts: int = 0
     payments: _Run = msgspec.field(default_factory=_Run)
     emptyings: int = 0
     last_manner: _Manner = _Manner()
@@ -144,10 +145,10 @@ class Habits:
     # The marks that are known to be set.
     seen: set[str] = field(default_factory=set)
 
-    @property
-    def receipts(self) -> int:
-        """How many receipts of value it has had, in any shipped asset."""
-        return self._kept.receipts
+    def is_funded(self, transfer: Transfer | None) -> bool:
+        """Whether a receipt of value is known. Beside a payment, dust and fees are none."""
+        paid = _worth(transfer) if transfer and self.is_moment(transfer) else 1
+        return self._kept.holding.received * _UNFUNDED >= paid
 
     def is_moment(self, transfer: Transfer) -> bool:
         """Whether it is a payment of value by this address."""
@@ -173,7 +174,6 @@ class Habits:
             holding.pay(transfer)
         else:
             own, reverse = marks
-            kept.receipts += 1
             if holding.is_dust(_worth(transfer)):
                 return []
             holding.receive(transfer, own not in self.seen)

@@ -58,7 +58,7 @@ class Profile:
 
     def is_funded(self, paying: Transfer | None) -> bool:
         """Whether a receipt of value is known. An unshipped token vouches only for itself."""
-        if self.habits.receipts or paying is None:
-            return bool(self.habits.receipts)
+        if (funded := self.habits.is_funded(paying)) or paying is None:
+            return funded
         is_other = assets.shipped(paying.chain, paying.asset) is None
         return is_other and _OTHER_TOKENS + paying.asset in self.seen

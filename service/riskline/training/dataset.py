@@ -59,7 +59,8 @@ class Dataset:
         """The moments that the service reviews as THIN_HISTORY, whatever their score."""
         if self.moments is None:
             return np.zeros(len(self), bool)
-        return np.array([bool(one and not one.habits.receipts) for one in self.moments], bool)
+        thin = [bool(one and not one.habits.is_funded(one.payment)) for one in self.moments]
+        return np.array(thin, bool)
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -151,7 +151,7 @@ class _Solver:
             across = {party: _got(trade, passing) for party, trade in self._trades.items()}
             given = {party: self._gave(trade, pooled) for party, trade in self._trades.items()}
             self._note_paid(paid, pooled, passing, category)
-            unexplained = self._unexplained(paid, traded)
+            unexplained = self._unexplained(paid, passing, traded)
             if (across, given, unexplained) == before:
                 break
 
@@ -182,12 +182,24 @@ class _Solver:
                 paid.setdefault((pool, transaction), share)
 
     def _unexplained(
-        self, paid: Mapping[_Payout, Share], traded: Callable[[Leg], Share]
+        self,
+        paid: Mapping[_Payout, Share],
+        passing: Mapping[str, Share],
+        traded: Callable[[Leg], Share],
     ) -> dict[str, Share]:
         """By swapped leg. Without this, giving a little clean money would wash any amount."""
         found: dict[str, Share] = {}
-        for payout, share in paid.items():
-            legs = self._payouts[payout]
+        with_outlet = {
+            (leg.sender, leg.transfer.hash)
+            for leg in self._legs
+            if not self.is_swapped(leg) or traded(leg).part
+        }
+        for (pool, transaction), legs in self._payouts.items():
+            # Where taint has no other way out, even an upper bound is better than losing it.
+            if (pool[0], transaction) in with_outlet:
+                share = paid.get((pool, transaction), Share())
+            else:
+                share = passing[legs[0].identity]
             explained = sum(_amount(leg) * traded(leg).part for leg in legs)
             part = share.part - Fraction(explained) / sum(map(_amount, legs))
             if part > _UNEXPLAINED:

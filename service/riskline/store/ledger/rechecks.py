@@ -58,7 +58,7 @@ def add_overtaken(connection: sa.Connection, made: Sequence[Decisions], basis: B
 def add(connection: sa.Connection, terms: Collection[str]) -> None:
     if terms:
         version = state.read(connection).version
-        rows: bulk.Tuples = [(term, "", version) for term in sorted(terms)]
+        rows: bulk.Tuples = [(term, "", version) for term in sorted(set(terms))]
         bulk.insert_rows(connection, tables.rechecks, _COLUMNS, rows, on_conflict=_AGAIN)
 
 
