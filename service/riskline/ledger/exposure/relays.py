@@ -90,6 +90,14 @@ class _Trade(NamedTuple):
     kept: set[str]
 
 
+class _Arrivals(NamedTuple):
+    """The share that first reaches each payout. Later rounds only add its echoes."""
+
+    surely: dict[_Payout, Share]
+    # A trade among several assets passes on the share of its most tainted one.
+    at_most: dict[_Payout, Share]
+
+
 class _Solver:
     def __init__(self, tangle: Tangle) -> None:
         self._relays, self._legs = tangle
@@ -125,7 +133,7 @@ class _Solver:
         passing, pooled = dict(own), dict[_Pool, Share]()
         across: dict[_Party, Share] = {}
         given: dict[_Party, Share] = {}
-        paid: dict[_Payout, Share] = {}
+        first = _Arrivals({}, {})
         unexplained: dict[str, Share] = {}
 
         def traded(leg: Leg) -> Share:
@@ -150,8 +158,8 @@ class _Solver:
             before = across, given, unexplained
             across = {party: _got(trade, passing) for party, trade in self._trades.items()}
             given = {party: self._gave(trade, pooled) for party, trade in self._trades.items()}
-            self._note_paid(paid, pooled, passing, category)
-            unexplained = self._unexplained(paid, passing, traded)
+            self._note_arrivals(first, pooled, passing, category)
+            unexplained = self._unexplained(first, traded)
             if (across, given, unexplained) == before:
                 break
 
@@ -165,28 +173,23 @@ class _Solver:
                 found[leg.identity] = carries, passed
         return found
 
-    def _note_paid(
+    def _note_arrivals(
         self,
-        paid: dict[_Payout, Share],
+        first: _Arrivals,
         pooled: Mapping[_Pool, Share],
         passing: Mapping[str, Share],
         category: str,
     ) -> None:
-        """The share that first reaches each payout. Later rounds only add its echoes."""
         for (pool, transaction), legs in self._payouts.items():
             trade = self._trades.get((pool[0], transaction))
-            # Among several assets, what a trade passes on is only an upper bound.
             is_exact = trade is None or len(trade.got) == len(trade.gave) == 1
-            share = passing[legs[0].identity] if is_exact else pooled[pool]
-            if share.part > _own_share(legs, category).part:
-                paid.setdefault((pool, transaction), share)
+            at_most = passing[legs[0].identity]
+            surely = at_most if is_exact else pooled[pool]
+            for noted, share in (first.surely, surely), (first.at_most, at_most):
+                if share.part > _own_share(legs, category).part:
+                    noted.setdefault((pool, transaction), share)
 
-    def _unexplained(
-        self,
-        paid: Mapping[_Payout, Share],
-        passing: Mapping[str, Share],
-        traded: Callable[[Leg], Share],
-    ) -> dict[str, Share]:
+    def _unexplained(self, first: _Arrivals, traded: Callable[[Leg], Share]) -> dict[str, Share]:
         """By swapped leg. Without this, giving a little clean money would wash any amount."""
         found: dict[str, Share] = {}
         with_outlet = {
@@ -196,10 +199,8 @@ class _Solver:
         }
         for (pool, transaction), legs in self._payouts.items():
             # Where taint has no other way out, even an upper bound is better than losing it.
-            if (pool[0], transaction) in with_outlet:
-                share = paid.get((pool, transaction), Share())
-            else:
-                share = passing[legs[0].identity]
+            noted = first.surely if (pool[0], transaction) in with_outlet else first.at_most
+            share = noted.get((pool, transaction), Share())
             explained = sum(_amount(leg) * traded(leg).part for leg in legs)
             part = share.part - Fraction(explained) / sum(map(_amount, legs))
             if part > _UNEXPLAINED:
