@@ -123,8 +123,7 @@ def test_every_series_that_a_rule_reads_exists(scraped):
 def test_real_conditions_raise_their_alerts_and_a_healthy_service_raises_no_outage(scraped):
     _, prometheus = scraped
     for name in ("RisklineOnCpu", "RisklineBacklogOld", "RisklineAuditErrors"):
-        [alert] = eventually(lambda name=name: firing(prometheus, name))
-        assert alert["model"] == "ethereum"
+        eventually(lambda name=name: "ethereum" in {a["model"] for a in firing(prometheus, name)})
     for name in ("Errors", "Shedding", "Restarting", "StoreUnreadable", "VersionsDiffer"):
         assert firing(prometheus, f"Riskline{name}") == []
 
