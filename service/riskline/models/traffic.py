@@ -9,6 +9,7 @@ import numpy as np
 
 from riskline.domain import ids
 from riskline.domain.arrays import Float32s
+from riskline.domain.cases import DAY
 from riskline.domain.decisions import Decision, Screening, Stored
 from riskline.domain.transfers import Direction
 from riskline.models import judging
@@ -19,7 +20,6 @@ from riskline.store.backends.database import Database
 from riskline.store.log import decisions
 
 DAYS = 30
-_DAY = 86_400 * 10**6
 _MOST_ROWS = 50_000
 _MOST_READ = 500_000
 _ROWS_AT_ONCE = 2000
@@ -85,7 +85,7 @@ def _latest(database: Database, model: Model, identity: Callable[[Decision], Has
 
 def _newest_first(database: Database, model: str) -> Iterator[Stored]:
     """A page at a time, so that no read stays open for long."""
-    wanted = decisions.DecisionFilter(model=model, start_time=ids.now() - DAYS * _DAY)
+    wanted = decisions.DecisionFilter(model=model, start_time=ids.now() - DAYS * DAY)
     last = None
     while True:
         with database.read() as connection:
