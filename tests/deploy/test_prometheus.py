@@ -77,7 +77,8 @@ def scraped(request, tmp_path_factory):
             load.wait_for_decisions(1500)
             message = ScoreStreamRequest(request_id="one", transactions=[accounts.transaction()])
             assert len(list(client.score_stream([message]))) == 1
-            audits = [case for case in client.list_cases() if case.audit]
+            # The deposit may be drawn too, and its verdict would count for another model.
+            audits = [case for case in client.list_cases(model="ethereum") if case.audit]
             for case in audits[:60]:
                 client.resolve_case(case, Verdict.VERDICT_ILLICIT)
             for needed in (
