@@ -3,7 +3,7 @@ BUF ?= buf
 BIN := .venv/bin
 STUBS ?= service
 # Without npm, the tests that need Node are skipped.
-NODE_MODULES := $(if $(shell command -v npm),examples/node/node_modules tests/examples/node_modules)
+NODE_MODULES := $(if $(shell command -v npm),examples/node/node_modules tests/examples/node_modules tests/sources/node_modules)
 
 .PHONY: run bench test lint stubs check-stubs format
 

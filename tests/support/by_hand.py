@@ -5,7 +5,9 @@ import json
 
 from riskline.api.transfer_requests import read_transfers, read_transfers_call
 from riskline.domain.cases import CaseFilter, ReviewSettings
+from riskline.domain.coverage import NO_REACH
 from riskline.engines.base import Device, Runtime
+from riskline.ledger.ledger import Ledger
 from riskline.models.opener import open_model
 from riskline.models.slot import Slot
 from riskline.review import waiting
@@ -19,7 +21,7 @@ from riskline.store.log import decisions, events
 from riskline.telemetry.metrics import Metrics
 from riskline.v1.ledger_pb2 import ScoreTransfersRequest
 from riskline.webhooks import messages
-from tests.support.transfers import DEPOSITS, catch_up, ledger_of
+from tests.support.transfers import DEPOSITS, catch_up
 
 
 @functools.cache
@@ -28,10 +30,14 @@ def _slot():
 
 
 class Service:
-    def __init__(self, database, *, four_eyes=True):
-        self.settings = ReviewSettings(four_eyes=four_eyes)
+    def __init__(self, database, *, four_eyes=True, reach=NO_REACH, audit_share=0.0):
+        self.settings = ReviewSettings(four_eyes=four_eyes, audit_share=audit_share)
         bundles.keep(database, DEPOSITS)
-        self.database, self.slot, self.ledger = database, _slot(), ledger_of(database)
+        self.database, self.slot, self.ledger = (
+            database,
+            _slot(),
+            Ledger(database, Metrics(), reach),
+        )
         self.log, self.desk = Log(database, self.settings), ReviewDesk(database, self.settings)
 
     def record(self, *sent):
@@ -44,7 +50,8 @@ class Service:
         return answer if isinstance(answer, NotYet) else answer.decision(0)
 
     def decide_again(self):
-        waiting.Waiting(self.ledger, self.settings).step()
+        pipeline = Pipeline(self.slot, self.ledger, self.log, Metrics())
+        waiting.Waiting(self.ledger, self.settings, pipeline.screen_alone).step()
 
     def recheck(self):
         catch_up(self.database)
@@ -63,5 +70,5 @@ class Service:
 
     def webhooks(self):
         told = (e for e in events.after(self.database, 0, 99) if e.kind in messages.TYPES)
-        bodies = [json.loads(messages.body(event)) for event in told]
+        bodies = [json.loads(messages.body(self.database, event)) for event in told]
         return [(body["type"], body["data"].get("outcome")) for body in bodies]

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import AsyncExitStack
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from prometheus_client.core import GaugeMetricFamily
 
@@ -21,10 +21,14 @@ from riskline.review.rechecks import Rechecks
 from riskline.review.waiting import Waiting
 from riskline.routing.policy import parse
 from riskline.scoring.scorer import Scorer
+from riskline.sources import gauges as source_gauges
 from riskline.store.backends.database import Database
 from riskline.store.ledger import backlog, list_sources, policies
 from riskline.store.log import earlier
 from riskline.telemetry.metrics import Metrics
+
+if TYPE_CHECKING:
+    from riskline.sources.running import Sources
 
 
 class Parts(NamedTuple):
@@ -37,6 +41,7 @@ class Parts(NamedTuple):
     ledger: Ledger
     rechecks: Rechecks
     waiting: Waiting
+    sources: "Sources | None" = None
 
     @classmethod
     def assemble(cls, settings: Settings, stack: AsyncExitStack, *, loopback: bool) -> "Parts":
@@ -49,7 +54,7 @@ class Parts(NamedTuple):
         threads = max(usable_cpus() // settings.workers - 1, 1)
         opener = Opener(settings.engine, settings.device, threads, tuple(settings.thresholds))
         registry = Registry(bundles, opener, database, metrics)
-        ledger = Ledger(database, metrics)
+        ledger = Ledger(database, metrics, settings.sources.reach)
         scorer = Scorer(list(registry.slots.values()), ledger, metrics, settings.review)
         stack.push_async_callback(scorer.close)
         may_be_open = (loopback or settings.insecure) and not settings.review.four_eyes
@@ -63,7 +68,7 @@ class Parts(NamedTuple):
             desk=ReviewDesk(database, settings.review),
             ledger=ledger,
             rechecks=Rechecks(ledger, settings.review, metrics),
-            waiting=Waiting(ledger, settings.review),
+            waiting=Waiting(ledger, settings.review, scorer.decide_again),
         )
 
     def author(self, caller: Caller, request_id: str) -> Author:
@@ -73,10 +78,11 @@ class Parts(NamedTuple):
         return overview.by_model(self.database, list(self.registry.slots))
 
     def gauges(self) -> list[GaugeMetricFamily]:
-        """The lists and the policy, as the store has them."""
+        """The lists, the policy and the sources, as the store has them."""
         with self.database.read() as connection:
             lists, pending = policies.every_list(connection), backlog.pending(connection)
             downloads = list_sources.every(connection)
+            of_sources = source_gauges.read(connection, self.ledger.reach)
             version = policies.versions(connection).policy
             rules = len(parse(policies.text_of(connection, version)).rules)
         labels = ["list", "kind"]
@@ -94,6 +100,7 @@ class Parts(NamedTuple):
             if own.imported:
                 ages.add_metric([name, own.kind.lower()], time.time() - own.update_time / SECOND)
         return [
+            *of_sources,
             sizes,
             ages,
             failing,

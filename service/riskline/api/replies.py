@@ -11,6 +11,7 @@ from riskline.domain import ids
 from riskline.domain.assets import Asset, coin
 from riskline.domain.batches import NO_DETAILS, Decisions, Details, code_of, route_and_causes
 from riskline.domain.cases import Case, Event, LateLabel, Verdict
+from riskline.domain.coverage import Coverage, History
 from riskline.domain.decisions import Decision, Exposure, Inputs, Provenance, Versions
 from riskline.domain.messages import fill_transfer
 from riskline.domain.policy import Listing, ListKind
@@ -22,6 +23,7 @@ from riskline.v1 import case_pb2, decision_pb2, ledger_pb2, models_pb2, policy_p
 
 LIST_KINDS = {kind: policy_pb2.ListKind.Value(f"LIST_KIND_{kind}") for kind in ListKind}
 _DIRECTIONS = {way: transfer_pb2.Direction.Value(f"DIRECTION_{way}") for way in Direction}
+_HISTORIES = {own: transfer_pb2.History.Value(f"HISTORY_{own}") for own in History}
 # A decision: field 1, its id of 36 characters, and then the rest.
 _ROW = b"\x0a\x24%b%05x%b%b%b%b%b"
 # Fields 3 to 6, each a tag and a double.
@@ -104,10 +106,19 @@ def _add_details(message: decision_pb2.Decision, details: Details) -> None:
         if known.looks_like:
             own.looks_like = known.looks_like
         _fill_exposure(own.exposure, known.exposure, known.value)
+        _fill_coverage(own.coverage, known.coverage)
         if known.transfer:
             fill_transfer(own.transfer, known.transfer).direction = _DIRECTIONS[known.direction]
         if known.value:
             _fill_value(own.value, known.value)
+
+
+def _fill_coverage(message: transfer_pb2.Coverage, record: Coverage | None) -> None:
+    message.history = _HISTORIES[record.history if record else History.GIVEN]
+    if record:
+        message.addresses, message.waits_for = record.addresses, record.waits_for
+        if record.traced is not None:
+            message.traced_share, message.hub_share = record.traced, record.at_hubs
 
 
 def _fill_value(message: transfer_pb2.Value, record: Value) -> None:

@@ -13,12 +13,12 @@ from riskline.api.paging import read_page
 from riskline.api.parts import Parts
 from riskline.domain import limits
 from riskline.domain.batches import Call
-from riskline.domain.decisions import Route
+from riskline.domain.decisions import Cause, Route
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.messages import read_time
 from riskline.domain.roles import READERS, Caller, Role
 from riskline.models import replay
-from riskline.review import labels
+from riskline.review import labels, waiting
 from riskline.scoring.admission import Admission
 from riskline.store.log import decisions
 from riskline.telemetry import traces
@@ -44,6 +44,7 @@ class ScoringServicer(Servicer):
         super().__init__(gate)
         self._registry, self._scorer, self._database = parts.registry, parts.scorer, parts.database
         self._admission, self._streams, self._desk = admission, streams, parts.desk
+        self._ledger = parts.ledger
         self._replayer = replay.Replayer(parts.database, parts.registry.opener)
         # A replay can take a whole graph's memory.
         self._one_replay = asyncio.Lock()
@@ -132,6 +133,10 @@ class ScoringServicer(Servicer):
             outcome=case_pb2.Outcome.Value(f"OUTCOME_{outcome}"),
             withdrawn=self._desk.is_withdrawn(decision),
         )
+        if Cause.WAITING in decision.score.causes:
+            later, response.waits_for = waiting.standing(self._ledger, decision)
+            if later:
+                response.later_decision.CopyFrom(replies.decision(later))
         if (
             case
             and (final := case.resolution)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from riskline.domain.cases import ReviewSettings
 from riskline.engines.base import Device, Runtime
+from riskline.sources.settings import SourceSettings
 from riskline.telemetry.logs import LogFormat
 from riskline.webhooks.endpoints import Endpoint
 
@@ -37,4 +38,5 @@ class Settings:
     log_format: LogFormat
     log_calls: bool
     webhooks: list[Endpoint]
+    sources: SourceSettings
     traces: bool

@@ -81,15 +81,19 @@ def _planned(sent: Transfer) -> Transfer:
     return whole._replace(hash="", sender=sent.sender and whole.sender)
 
 
-def _empty_call(
-    message: ledger_pb2.ScoreTransfersRequest | ledger_pb2.CheckWithdrawalRequest, slot: Slot
-) -> Call:
+def require_ledger_features(slot: Slot) -> None:
     if slot.feature_set is None:
         needs = "a graph" if slot.is_graph else quoted(features.first_unknown(slot.schema.names))
         raise InvalidInputError(
             f"model {slot.name} takes {needs}, which the ledger does not give; "
             "use a model of an address's habits or totals"
         )
+
+
+def _empty_call(
+    message: ledger_pb2.ScoreTransfersRequest | ledger_pb2.CheckWithdrawalRequest, slot: Slot
+) -> Call:
+    require_ledger_features(slot)
     request_id = limits.check_text("request_id", message.request_id)
     return Call(request_id, slot.name, [], [], np.empty((0, 0), "f4"), explain=message.explain)
 

@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from riskline.api import replies, requests, transfer_requests
+from riskline.api import checks, replies, requests, transfer_requests
 from riskline.api.calls import Gate, Servicer, unary
 from riskline.api.parts import Parts
 from riskline.api.scoring import off_the_loop
@@ -44,6 +44,15 @@ class TransferServicer(Servicer):
             made = await self._parts.scorer.score(call)
             traces.stages(call.stages)
             return await off_the_loop(rows, replies.screened, made, request.with_features)
+
+    @unary(Role.SCORER)
+    async def CheckTransaction(self, request: pb.CheckTransactionRequest, _: Caller) -> bytes:
+        slot = self._parts.registry.slot_for_transfers(request.model)
+        with self._admission.admit(1, request.ByteSize()):
+            call = await checks.read_call(request, slot, self._ledger, self._parts.sources)
+            made = await self._parts.scorer.score(call)
+            traces.stages(call.stages)
+            return replies.decisions(made)
 
     @unary(Role.SCORER)
     async def CheckWithdrawal(self, request: pb.CheckWithdrawalRequest, _: Caller) -> bytes:

@@ -11,8 +11,9 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from riskline.cli.terminal import counted, print_table
-from riskline.domain.messages import read_transfer
+from riskline.cli.terminal import counted, inert, out, print_table
+from riskline.domain.features import label
+from riskline.domain.messages import read_coverage, read_transfer
 from riskline.domain.values import Value, written_amount
 from riskline.files.spreadsheet import as_text
 from riskline.v1.case_pb2 import Case, CaseState, Event, EventKind, Priority, Verdict
@@ -143,6 +144,33 @@ def print_decisions(decisions: Iterable[Decision]) -> None:
     )
 
 
+def print_check(decision: Decision) -> None:
+    """One decision, with the route first."""
+    screening = decision.screening
+    paid = read_transfer(screening.transfer)
+    parties = f" from {paid.sender}" * bool(paid.sender) + f" to {paid.payee}"
+    out.print(
+        inert(f"{words(Route, decision.route).upper()}: {_amount(screening)}{parties}\n"),
+        soft_wrap=True,
+    )
+    print_grounds(decision)
+    if not screening.advisory:
+        uncertain = f"{decision.mutual_information_percentile:.0f}% of ordinary scores"
+        print_table(
+            ["the model", ""],
+            [
+                ["illicit probability", f"{decision.illicit_probability:.1%}"],
+                ["less certain than", uncertain],
+                *(
+                    [label(r.feature), f"{r.value:.4g} ({r.contribution:+.2f})"]
+                    for r in decision.reasons
+                ),
+            ],
+        )
+    if decision.case_id:
+        out.print(f"Decision {decision.id}, in case {decision.case_id}.", soft_wrap=True)
+
+
 def print_grounds(decision: Decision) -> None:
     """What stood behind its route, beside the model."""
     screening, exposure = decision.screening, decision.screening.exposure
@@ -153,7 +181,8 @@ def print_grounds(decision: Decision) -> None:
         "list": decision.routing.list,
         "causes": ", ".join(words(Cause, cause) for cause in decision.causes),
         "alerts": ", ".join(decision.routing.alerts),
-        "score": "advisory on this chain or token" * screening.advisory,
+        "score": "advisory, so it held nothing" * screening.advisory,
+        "rests on": str(read_coverage(screening.coverage)) * screening.HasField("coverage"),
         "looks like": screening.looks_like,
         "exposure": f"{exposure.share:.1%}{_dollars(exposure.usd)}" * bool(exposure.path),
         "address's exposure": f"{exposure.address_share:.1%}" * bool(exposure.address_share),
@@ -178,9 +207,9 @@ def print_path(exposure: Exposure) -> None:
 
 def print_late_labels(by_decision: Mapping[str, Event]) -> None:
     rows = [
-        [words(Verdict, label.verdict), key, clock(label.create_time), label.actor, label.note]
-        for key, label in by_decision.items()
-        if label.verdict
+        [words(Verdict, late.verdict), key, clock(late.create_time), late.actor, late.note]
+        for key, late in by_decision.items()
+        if late.verdict
     ]
     if rows:
         print_table(["late label", "decision", "time (UTC)", "actor", "note"], rows)

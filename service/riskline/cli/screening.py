@@ -22,7 +22,7 @@ from riskline.client import Client
 from riskline.domain import assets
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.features import FeatureSet, first_unknown, label
-from riskline.domain.messages import transfer_message
+from riskline.domain.messages import read_coverage, transfer_message
 from riskline.domain.transfers import Direction
 from riskline.domain.values import plain
 from riskline.files.lists import as_lists
@@ -88,6 +88,7 @@ class Screener:
             )
         more = ["exposure", "hash", "address", "rule", "list", "chain", "asset", "value_usd"]
         more += "exposure_usd", "address_exposure", "categories", "alerts", "advisory"
+        more += "coverage", "traced_share"
         more += ["exposure_path"] * explain + names * features
         self._output = ResultWriter(stored=server is not None, explain=explain, more=more)
         self._id = uuid.uuid4().hex
@@ -154,8 +155,9 @@ class Screener:
 
     def _write(self, decision: Decision, packed_features: bytes) -> None:
         screening, routing = decision.screening, decision.routing
+        is_known = screening.coverage.history != pb.HISTORY_MISSING
         more: list[float | str] = [
-            screening.exposure.share,
+            screening.exposure.share if is_known else "",
             screening.transfer.hash,
             screening.address,
         ]
@@ -163,8 +165,11 @@ class Screener:
         more += routing.rule, routing.list, screening.chain, asset, screening.value.usd
         exposure = screening.exposure
         categories = " ".join(f"{own.category}={own.share:.6g}" for own in exposure.categories)
-        more += exposure.usd, exposure.address_share, categories, "; ".join(routing.alerts)
+        more += (exposure.usd, exposure.address_share) if is_known else ("", "")
+        more += categories, "; ".join(routing.alerts)
         more.append("true" if screening.advisory else "false")
+        covered = read_coverage(screening.coverage)
+        more += covered.history.lower(), "" if covered.traced is None else covered.traced
         more += [_path(screening.exposure)] * self._explain
         self._output.write(
             decision.transaction_id,

@@ -20,6 +20,7 @@ from riskline.cli.options import (
 )
 from riskline.domain.errors import InvalidInputError
 from riskline.engines.base import Device, Runtime
+from riskline.sources import settings as sources
 from riskline.telemetry.logs import LogFormat
 
 if TYPE_CHECKING:
@@ -86,6 +87,29 @@ def serve(
         list[str] | None,
         _setting("webhook", "Gets events, signed with RISKLINE_WEBHOOK_SECRET.", metavar="URL"),
     ] = None,
+    explorer: Annotated[
+        list[str] | None,
+        _setting(
+            "explorer",
+            "Fetch histories here, with RISKLINE_EXPLORER_KEY_<CHAIN>.",
+            metavar="CHAIN=URL",
+        ),
+    ] = None,
+    explorer_rate: Annotated[
+        float, _setting("explorer-rate", "Calls a second to a host, by all replicas together.")
+    ] = sources.USUAL_RATE,
+    node: Annotated[
+        list[str] | None,
+        _setting("node", "Follow an EVM chain, and decide on its deposits.", metavar="CHAIN=URL"),
+    ] = None,
+    confirmations: Annotated[
+        list[str] | None,
+        _setting("confirmations", "A number of blocks, safe or finalized.", metavar="CHAIN=N"),
+    ] = None,
+    start_block: Annotated[
+        list[str] | None,
+        _setting("start-block", "Follow from here, not from the present.", metavar="CHAIN=N"),
+    ] = None,
     max_pending_rows: Annotated[
         int, _setting("max-pending-rows", "A worker refuses calls past this backlog.", min=1)
     ] = 20_000,
@@ -131,6 +155,9 @@ def serve(
         log_format=log_format,
         log_calls=log_calls,
         webhooks=endpoints.from_settings(webhook or [], os.getenv(endpoints.SECRET_VARIABLE, "")),
+        sources=sources.from_options(
+            explorer or (), node or (), confirmations or (), start_block or (), explorer_rate
+        ),
         traces=traces,
     )
     launch(settings, lambda started: _announce(started, with_example=not model))

@@ -21,6 +21,19 @@ def note(message: str) -> None:
     err.print(inert(message), soft_wrap=True)
 
 
+def changes(lead: str) -> Callable[[str], None]:
+    """A function that notes each text that differs from the last."""
+    last = ""
+
+    def tell(text: str) -> None:
+        nonlocal last
+        if text and text != last:
+            note(lead + text)
+        last = text
+
+    return tell
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 

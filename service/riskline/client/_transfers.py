@@ -40,6 +40,33 @@ class TransferCalls(Connection):
         )
         return list(self._score_transfers(request).decisions)
 
+    def check_transaction(
+        self,
+        transaction_hash: str,
+        *,
+        chain: str = "",
+        recipient: str = "",
+        subject_id: str = "",
+        attributes: Mapping[str, str] | None = None,
+        wait_seconds: float | None = None,
+        model: str = "",
+        explain: bool = False,
+        request_id: str = "",
+    ) -> Sequence[Decision]:
+        """The service finds the transaction, traces its money, and decides on its payments."""
+        request = pb.CheckTransactionRequest(
+            request_id=request_id,
+            model=model,
+            explain=explain,
+            hash=transaction_hash,
+            chain=chain,
+            recipient=recipient,
+            subject_id=subject_id,
+            attributes=attributes,
+            wait_seconds=wait_seconds,
+        )
+        return list(self._call(self._transfers.CheckTransaction, request).decisions)
+
     def check_withdrawal(
         self,
         withdrawal: Transfer,

@@ -130,8 +130,12 @@ class Call:
     questions: Sequence[Question] = ()
     # Their transfers and addresses in the caller's own spelling, which is what a retry repeats.
     as_sent: Sequence[Transfer | str] = ()
-    # Whether it would rather wait than be answered on stale exposure.
+    # Whether it would rather wait than be answered on stale exposure or a missing history.
     may_wait: bool = True
+    # For how many seconds. None is the usual.
+    patience: float | None = None
+    # Nobody called, so an event tells of its decisions.
+    announced: bool = False
     # Identifies the payload, where there is a request id.
     digest: bytes = b""
     # By time.perf_counter: when it was read, and the start and end of each stage since.

@@ -91,6 +91,8 @@ class EventKind(StrEnum):
     PRICES_IMPORTED = "PRICES_IMPORTED"
     CHANGE_PROPOSED = "CHANGE_PROPOSED"
     LIST_URLS_CHANGED = "LIST_URLS_CHANGED"
+    DEPOSIT_DECIDED = "DEPOSIT_DECIDED"
+    TRANSFER_WITHDRAWN = "TRANSFER_WITHDRAWN"
 
 
 # The events by which a decision becomes part of a case.

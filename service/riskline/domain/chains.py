@@ -28,6 +28,12 @@ _BY_NAME = {name: chain for chain in NAMES for name in (chain, *_OTHER_NAMES.get
 _ID_DIGITS = 18
 
 
+def id_of(chain: str) -> int | None:
+    """None for a chain that has no id."""
+    named = (number for number, name in _NAMED_BY_ID.items() if name == chain)
+    return int(chain) if chain.isdecimal() else next(named, None)
+
+
 def parse(text: str) -> str:
     """A chain's one name, from any of its names or its id."""
     if text in _BY_NAME:

@@ -11,6 +11,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from riskline.domain.arrays import Float32s
+from riskline.domain.coverage import Coverage, History
 from riskline.domain.policy import ListKind
 from riskline.domain.transfers import Direction, Transfer
 from riskline.domain.values import Value
@@ -182,6 +183,16 @@ class Screening(NamedTuple):
     funded: bool = False
     # Those that the policy's rules name, where the model took habits.
     totals: dict[str, float] | None = None
+    # None where no source reads its chain.
+    coverage: Coverage | None = None
+
+    @property
+    def covered_by(self) -> Coverage:
+        return self.coverage or Coverage()
+
+    @property
+    def lacks_history(self) -> bool:
+        return self.coverage is not None and self.coverage.history is History.MISSING
 
     @property
     def is_stale(self) -> bool:

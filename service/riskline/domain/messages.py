@@ -3,6 +3,7 @@
 from typing import Any
 
 from riskline.domain.assets import ETHER
+from riskline.domain.coverage import Coverage, History
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.transfers import Kind, Source, Transfer
 from riskline.v1 import transfer_pb2 as pb
@@ -15,6 +16,18 @@ _KINDS: dict[int, Kind] = {number: kind for kind, number in _KIND_NUMBERS.items(
 _SOURCE_NUMBERS = {source: pb.Source.Value(f"SOURCE_{source.name}") for source in Source}
 _SOURCES: dict[int, Source] = {number: source for source, number in _SOURCE_NUMBERS.items()}
 _SOURCES[pb.SOURCE_UNSPECIFIED] = Source.TABLE
+
+
+def read_coverage(message: pb.Coverage) -> Coverage:
+    return Coverage(
+        history=History(
+            pb.History.Name(message.history or pb.HISTORY_GIVEN).removeprefix("HISTORY_")
+        ),
+        traced=message.traced_share if message.HasField("traced_share") else None,
+        at_hubs=message.hub_share,
+        addresses=message.addresses,
+        waits_for=message.waits_for,
+    )
 
 
 def transfer_message(transfer: Transfer) -> pb.Transfer:

@@ -32,7 +32,7 @@ _REASONS = (
     "description",
 )
 # The columns of a row's reason, category and name.
-_DETAILS = (_REASONS, ("category",), ("name",))
+_DETAILS = (_REASONS, ("category",), ("name", "customer", "customerid"))
 _EVM = re.compile(r"0x[0-9a-fA-F]{40}")
 _ADDRESS = re.compile(
     r"\b(?:(?:0[xX]|41)[0-9a-fA-F]{40}|(?i:bc1[0-9a-z]{38,87})|"

@@ -9,7 +9,7 @@ from riskline.domain.assets import Asset
 from riskline.domain.cases import Event, EventKind
 from riskline.domain.errors import ConflictError, InvalidInputError, quoted
 from riskline.domain.roles import Author
-from riskline.ledger import recording
+from riskline.ledger import departures
 from riskline.store import proposals
 from riskline.store.backends.database import Connection, Database
 from riskline.store.ledger import assets as stored
@@ -40,13 +40,10 @@ def mark_block(
         state.hold(connection)
         if earlier := events.made_by(connection, request):
             return int((earlier.details or {})["transfers"])
-        change = recording.mark_block(connection, chain, block, block_hash, withdrawn=withdrawn)
-        count = len({row.identity for row in (*change.entered, *change.left)})
-        kind = EventKind.BLOCK_WITHDRAWN if withdrawn else EventKind.BLOCK_RESTORED
-        note = f"{chain} block {block} {block_hash}".strip() + f"; {count:,} transfers changed"
-        event = Event(kind, ids.now(), author.name, note, details={"transfers": count})
-        events.append(connection, event, request)
-        return count
+        event = departures.mark_block(connection, chain, block, block_hash, withdrawn=withdrawn)
+        events.append(connection, event._replace(actor=author.name), request)
+        departures.announce(connection, chain)
+        return int((event.details or {})["transfers"])
 
     return database.write(write)
 

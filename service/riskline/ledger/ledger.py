@@ -7,10 +7,11 @@ from typing import NamedTuple, TypeVar
 
 from riskline.domain import addresses, chains, released
 from riskline.domain.batches import Question
+from riskline.domain.coverage import NO_REACH, Coverage, Reach
 from riskline.domain.decisions import Decision, Exposure, Screening
 from riskline.domain.features import FeatureSet
 from riskline.domain.transfers import Direction, Source, Transfer
-from riskline.ledger import history, recording
+from riskline.ledger import coverage, history, recording
 from riskline.ledger.exposure import following, reading
 from riskline.ledger.history import Summary
 from riskline.ledger.valuing import Valuer
@@ -19,13 +20,23 @@ from riskline.store.backends.database import Connection, Database
 from riskline.store.ledger import accounts, assets, state, transfers
 from riskline.store.ledger.state import State
 from riskline.store.ledger.transfers import Change, Row
+from riskline.store.sources import traces
 from riskline.telemetry.metrics import Metrics
 
 # In transfers read. Deposits wait for a step, so it is short.
 _BACKLOG_IN_A_STEP = 256
 
-# What a screening has from the model and the policy of its time.
-_KEPT_FROM_THEN = "looks_like", "ruled_illicit", "tallies", "advisory", "calibrated", "totals"
+# What a screening has from the model, the policy and the sources of its time.
+_KEPT_FROM_THEN = (
+    "looks_like",
+    "ruled_illicit",
+    "tallies",
+    "advisory",
+    "calibrated",
+    "totals",
+    "coverage",
+)
+_EXPOSURE = "exposure to catch up with a change"
 
 _Result = TypeVar("_Result")
 
@@ -43,11 +54,12 @@ class Answers(NamedTuple):
     viewpoints: list[Viewpoint]
     state: State
     summaries: list[Summary]
+    unasked: list[traces.Job]
 
 
 class Ledger:
-    def __init__(self, database: Database, metrics: Metrics) -> None:
-        self.database, self._metrics = database, metrics
+    def __init__(self, database: Database, metrics: Metrics, reach: Reach = NO_REACH) -> None:
+        self.database, self._metrics, self.reach = database, metrics, reach
         self._valuer = 0, Valuer()
 
     def record(self, reports: Sequence[Transfer]) -> int:
@@ -88,7 +100,30 @@ class Ledger:
         valuer = self.valuer(connection, now)
         exposures = reading.exposures(connection, viewpoints, now, valuer)
         known = _known(questions, viewpoints, read, exposures, valuer)
-        return Answers(known, viewpoints, now, read.summaries)
+        covered = coverage.read(connection, viewpoints, self.reach)
+        if any(covered.rows):
+            known = list(map(_with_coverage, known, covered.rows))
+        return Answers(known, viewpoints, now, read.summaries, covered.unasked)
+
+    def awaited(self, questions: Sequence[Question]) -> list[str]:
+        """What each would wait for now, if anything. It asks for the traces that they lack."""
+        if not questions:
+            return []
+        with self.database.read() as connection:
+            now = state.read(connection)
+            valuer = self.valuer(connection, now)
+            viewpoints = place(connection, questions, valuer)
+            exposures = reading.exposures(connection, viewpoints, now, valuer)
+            covered = coverage.read(connection, viewpoints, self.reach)
+        self.ask_for(covered.unasked)
+        return [
+            (own and own.waits_for) or _EXPOSURE * exposure.catching_up
+            for own, exposure in zip(covered.rows, exposures, strict=True)
+        ]
+
+    def ask_for(self, jobs: Sequence[traces.Job]) -> None:
+        if jobs:
+            self.database.write(partial(traces.ask, jobs=jobs), synced=False)
 
     def screenings_now(self, connection: Connection, then: Sequence[Screening]) -> list[Screening]:
         """Earlier decisions' screenings, with today's exposure."""
@@ -108,7 +143,7 @@ class Ledger:
 
     def keep(self, made: Sequence[Summary]) -> None:
         if made:
-            self._under_lock(partial(history.keep, made=made), synced=False)
+            self.under_lock(partial(history.keep, made=made), synced=False)
 
     def summarise_step(self, viewpoint: Viewpoint) -> bool:
         """One page of a long history. Returns whether the viewpoint is still out of reach."""
@@ -122,7 +157,7 @@ class Ledger:
         with self.database.read() as connection:
             if state.read(connection).backlog_time is None:
                 return False
-        return self._under_lock(partial(following.step, budget=_BACKLOG_IN_A_STEP), synced=False)
+        return self.under_lock(partial(following.step, budget=_BACKLOG_IN_A_STEP), synced=False)
 
     def valuer(self, connection: Connection, now: State | None = None) -> Valuer:
         now = now or state.read(connection)
@@ -131,12 +166,17 @@ class Ledger:
             self._valuer = last = now.assets_version, made
         return last[1]
 
+    def record_within(self, connection: Connection, reports: Sequence[Transfer]) -> None:
+        """For a caller that holds the lock, and commits more with them."""
+        rows = list(map(Row.of, map(self.valuer(connection).in_known_units, reports)))
+        self._metrics.recorded.inc(recording.record(connection, rows).added)
+
     def _record(self, rows: list[Row]) -> Change:
-        change = self._under_lock(partial(recording.record, rows=rows))
+        change = self.under_lock(partial(recording.record, rows=rows))
         self._metrics.recorded.inc(change.added)
         return change
 
-    def _under_lock(self, work: Callable[[Connection], _Result], *, synced: bool = True) -> _Result:
+    def under_lock(self, work: Callable[[Connection], _Result], *, synced: bool = True) -> _Result:
         taken = 0.0
 
         def write(connection: Connection) -> _Result:
@@ -259,6 +299,10 @@ def _known(
             questions, viewpoints, read.rows, exposures, strict=True
         )
     ]
+
+
+def _with_coverage(known: Known | None, covered: Coverage | None) -> Known | None:
+    return known and known._replace(screening=known.screening._replace(coverage=covered))
 
 
 def _screening(

@@ -6,19 +6,25 @@ from collections.abc import Mapping
 from riskline.bundle.manifest import Manifest
 from riskline.domain import assets
 from riskline.domain.batches import ROUTE_CODE, Codes
+from riskline.domain.coverage import History
 from riskline.domain.decisions import Route, Screening, Thresholds
 from riskline.domain.features import FeatureSet
 from riskline.models.model import Model, Scores
 from riskline.routing import model_rules
+
+_UNREAD = History.MISSING, History.LISTED
 
 
 def in_scope(manifest: Manifest, screening: Screening) -> Screening:
     """The screening, marked with this version's say on its chain and asset."""
     chain, transfer = screening.chain, screening.transfer
     calibration = manifest.calibrations.get(chain)
-    advisory = manifest.chains is not None and (
-        (chain not in manifest.chains and not calibration)
-        or (transfer is not None and assets.shipped(chain, transfer.asset) is None)
+    advisory = _is_unread(screening) or (
+        manifest.chains is not None
+        and (
+            (chain not in manifest.chains and not calibration)
+            or (transfer is not None and assets.shipped(chain, transfer.asset) is None)
+        )
     )
     calibrated = calibration.thresholds if calibration and not advisory else None
     if (advisory, calibrated) == (screening.advisory, screening.calibrated):
@@ -46,6 +52,12 @@ def with_thin_histories(model: Model, codes: Codes, screenings: Mapping[int, Scr
     of_habits = model.feature_set is FeatureSet.HABITS
     codes, shortest = codes.copy(), model.bundle.manifest.shortest_history
     for row, own in screenings.items():
-        if not own.funded if of_habits else own.history_length < shortest:
+        too_short = not own.funded if of_habits else own.history_length < shortest
+        if (too_short and not _is_unread(own)) or (own.coverage and own.coverage.is_partial):
             codes[row] = model_rules.with_thin_history(int(codes[row]))
     return codes
+
+
+def _is_unread(screening: Screening) -> bool:
+    """Its features rest on no history, though it may have one."""
+    return bool(screening.coverage and screening.coverage.history in _UNREAD)

@@ -42,6 +42,9 @@ def of_decisions(connection: Connection, redecider: Redecider, found: list[Store
     for before, now in pairs:
         case = cases.get(before.case_id or "")
         by_the_service = case and case.resolution and case.resolution.verdict is Verdict.CLEARED
+        if by_the_service and before.only_waits:
+            # The decision that was made after it stands for it.
+            continue
         was = Route.CLEAR if by_the_service else before.score.route
         denied = _newly_denied(before, listed)
         if denied or ROUTES.index(now.score.route) > ROUTES.index(was):

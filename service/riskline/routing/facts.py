@@ -64,6 +64,10 @@ def _total(screening: Screening, name: str) -> Decimal | None:
     return None if value is None else Decimal(repr(value))
 
 
+def _traced(screening: Screening, share: float | None) -> object:
+    return _UNKNOWN if screening.covered_by.traced is None else Decimal(repr(share))
+
+
 def _or_unknown(number: Decimal | None) -> object:
     return _UNKNOWN if number is None else number
 
@@ -91,6 +95,9 @@ _OF_SCREENING: dict[str, Callable[[Screening], object]] = {
     "recipient": lambda s: s.transfer and addresses.key(s.transfer.payee),
     "failed": lambda s: s.transfer and s.transfer.failed,
     "advisory": lambda s: s.advisory,
+    "coverage": lambda s: s.covered_by.history,
+    "traced_share": lambda s: _traced(s, s.covered_by.traced),
+    "hub_share": lambda s: _traced(s, s.covered_by.at_hubs),
 }
 # These take the name after the dot too.
 _BY_NAME: dict[str, Callable[[Screening, str], object]] = {

@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import aiohttp
 import yarl
@@ -19,6 +19,7 @@ from riskline.domain.policy import (
     ListKind,
     ListSource,
 )
+from riskline.domain.urls import without_keys
 from riskline.files.lists import read_list
 
 _MOST_ENTRIES = 2_000_000
@@ -28,8 +29,6 @@ _SILENT_SECONDS = 30
 _REDIRECTS = (301, 302, 303, 307, 308)
 _FORMATS = ("xml", "json", "jsonl", "yaml", "yml", "csv", "tsv", "txt", "parquet", "xlsx")
 _SUFFIX = re.compile(rf"\.({'|'.join(_FORMATS)})(\.gz)?$")
-# A shorter part of a URL is a word, and no key.
-_KEY_CHARACTERS = 8
 
 
 async def download(source: ListSource, kind: ListKind) -> tuple[dict[str, Entry], list[str]]:
@@ -132,15 +131,4 @@ def _without_keys(message: str, urls: Sequence[str], paths: Sequence[Path]) -> s
     """A reader quotes what it refuses, and a server's complaint may repeat the key."""
     for number, path in enumerate(paths, 1):
         message = message.replace(str(path), f"URL {number}").replace(path.name, f"URL {number}")
-    parts = {
-        spelling
-        for url in urls
-        for part in re.split(r"[/?&=:@#;]", url)
-        for spelling in (part, unquote(part))
-        if len(spelling) >= _KEY_CHARACTERS
-    }
-    for part in sorted(parts, key=len, reverse=True):
-        # By its start, as a quotation may be cut short.
-        start = re.escape(part[:_KEY_CHARACTERS])
-        message = re.sub(rf'{start}[^\s"]*', "...", message, flags=re.IGNORECASE)
-    return message.replace("\0", "")
+    return without_keys(message, urls)

@@ -12,6 +12,7 @@ from typing import Any
 from riskline.domain import addresses, assets, chains, limits
 from riskline.domain.addresses import folded
 from riskline.domain.cases import HOUR
+from riskline.domain.coverage import History
 from riskline.domain.decisions import Route
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.policy import read_category
@@ -44,11 +45,20 @@ _NUMBERS = (
     "exposure",
     "address_exposure",
     "history_length",
+    "traced_share",
+    "hub_share",
     "illicit_probability",
     "mutual_information",
     "mutual_information_percentile",
 )
-_SHARES = ("exposure", "address_exposure", EXPOSURE_SHARE, "illicit_probability")
+_SHARES = (
+    "exposure",
+    "address_exposure",
+    EXPOSURE_SHARE,
+    "illicit_probability",
+    "traced_share",
+    "hub_share",
+)
 _ADDRESSES = ("asset", "sender", "recipient", "address")
 _IDS = ("transaction_id", "subject_id")
 _TEXTS = (*_IDS, *_ADDRESSES, "model", "chain")
@@ -56,6 +66,7 @@ _CHOICES: dict[str, Collection[str]] = {
     "kind": list(Kind),
     "direction": list(Direction),
     "model_route": list(Route),
+    "coverage": [history for history in History if history is not History.MISSING],
 }
 _FLAGS = "failed", "advisory"
 _FIELDS = (*_NUMBERS, *_TEXTS, *_CHOICES, *_FLAGS, ATTRIBUTES, FEATURES, *BY_CATEGORY)

@@ -17,6 +17,7 @@ from riskline.store.backends.database import Connection
 from riskline.store.ledger import policies
 
 _REVIEW = ROUTE_CODE[Route.REVIEW]
+_WAITING = _REVIEW | CAUSE_CODE[Cause.WAITING]
 _DENIED = ROUTE_CODE[Route.FLAG] | CAUSE_CODE[Cause.DENIED]
 _SPARED = (ListKind.ALLOW, ListKind.OWN)
 _EARLIER_VERDICT = Rule("earlier-verdict", Route.FLAG, ())
@@ -126,6 +127,8 @@ def _route_row(
         return _DENIED, None, False
     if screening and screening.ruled_illicit:
         return _code_of(_EARLIER_VERDICT), _EARLIER_VERDICT, False
+    if screening and screening.lacks_history:
+        return _WAITING, None, False
     rule, doubted = rules
     code = _code_of(rule) if rule else ROUTE_CODE[Route.CLEAR] if listing else model_code
     exposed = _by_exposure(policy, screening) if screening else 0
@@ -186,5 +189,5 @@ def _unless_unsettled(code: int, screening: Screening) -> int:
     if screening.withdrawn:
         return (code or _REVIEW) | CAUSE_CODE[Cause.WITHDRAWN]
     if screening.is_stale and not code:
-        return _REVIEW | CAUSE_CODE[Cause.WAITING]
+        return _WAITING
     return code

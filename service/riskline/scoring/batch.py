@@ -172,7 +172,7 @@ def _reply_bytes(own: Details, texts: list[str]) -> int:
         shown = [*filter(None, [screened.transfer]), *screened.exposure.path]
         shown += (hop for category in screened.exposure.categories for hop in category.path)
         size += _TRANSFER_BYTES * (len(shown) + 3)
-        texts.append(screened.address)
+        texts += screened.address, screened.covered_by.waits_for
         for t in shown:
             texts += t.hash, t.sender, t.payee, t.asset, t.token_name, t.chain, t.block_hash
     return size

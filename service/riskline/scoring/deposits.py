@@ -22,7 +22,7 @@ from riskline.store.ledger.rechecks import Basis
 class NotYet(NamedTuple):
     """A call to run again. It is taken aside, so that no other call waits with it."""
 
-    # Histories to summarise first. With none, it waits for exposure to catch up.
+    # Histories to summarise first. With none, it waits for exposure or for a source.
     unread: list[Viewpoint]
 
 
@@ -47,7 +47,7 @@ def batch_of_ready(
         if len(found) < len(call):
             pairs = zip(answers.viewpoints[own], answers.known[own], strict=True)
             not_yet[id(call)] = NotYet([viewpoint for viewpoint, one in pairs if not one])
-        elif call.may_wait and any(one.screening.exposure.catching_up for one in found):
+        elif call.may_wait and any(_is_unsettled(one.screening) for one in found):
             not_yet[id(call)] = NotYet([])
         else:
             ready.append(call)
@@ -59,6 +59,10 @@ def batch_of_ready(
         screening = _with_totals(one, for_rules) if for_rules else one.screening
         batch.add(row, screening=judging.in_scope(model.bundle.manifest, screening))
     return batch, not_yet
+
+
+def _is_unsettled(screening: Screening) -> bool:
+    return screening.exposure.catching_up or screening.lacks_history
 
 
 def _rows(model: Model, known: list[Known]) -> Rows:

@@ -71,12 +71,26 @@ class Pipeline:
             withdrawals.mark(connection, batch)
             in_force = self._router.in_force(connection, batch, versions)
         self._ledger.keep(known.summaries)
+        self._ledger.ask_for(known.unasked)
         if batch.calls:
             made = self._commit(self._sweep_and_route(model, batch, in_force), started)
             self._ledger.record(deposits.cleared_withdrawals(made.values()))
             answers |= made
         self._metrics.batch_seconds.inc(time.perf_counter() - started)
         return _in_order(calls, answers | not_yet)
+
+    def screen_alone(self, call: Call) -> Decisions | None:
+        """Outside the batcher, with histories of any length. None while it must wait."""
+        while True:
+            [answer] = self.screen([call])
+            if isinstance(answer, Exception):
+                raise answer
+            if isinstance(answer, Decisions):
+                return answer
+            if answer is not None and not answer.unread:
+                return None
+            while answer and any(map(self._ledger.summarise_step, answer.unread)):
+                pass
 
     def _sweep_and_route(self, model: Model, batch: Batch, in_force: InForce) -> _Decided:
         scores, screenings = model.sweep(batch.rows), batch.screenings

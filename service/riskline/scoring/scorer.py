@@ -29,8 +29,9 @@ _log = logging.getLogger(__name__)
 
 # A call with more rows has a thread of its own kind, so that small calls never wait behind it.
 _ROWS_PER_BATCH = 1024
-# In seconds, between looks at exposure that is catching up. After the last, a call is answered.
-_PAUSES = (0.05, 0.15, 0.3, 0.5, 1.0)
+# How long a call waits for exposure, or for a source, before it is answered as waiting.
+_PATIENCE_SECONDS, _PATIENCE_WITH_EXPLORERS = 2.0, 5.0
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 0.5
 
 
 class Scorer:
@@ -51,14 +52,21 @@ class Scorer:
 
     async def score(self, call: Call) -> Decisions:
         """Returns once the decisions are synced to disk."""
-        pauses = list(_PAUSES)
+        usual = _PATIENCE_WITH_EXPLORERS if self._ledger.reach.fetched else _PATIENCE_SECONDS
+        patience, pause = usual if call.patience is None else call.patience, _FIRST_PAUSE_SECONDS
         while isinstance(answer := await self._submit(call), NotYet):
             if answer.unread:
                 await self._summarise(answer.unread)
             else:
-                await asyncio.sleep(pauses.pop(0))
-                call.may_wait = bool(pauses)
+                await asyncio.sleep(min(pause, patience))
+                patience, pause = patience - pause, min(2 * pause, _LONGEST_PAUSE_SECONDS)
+                call.may_wait = patience > 0
         return answer
+
+    def decide_again(self, call: Call) -> Decisions | None:
+        """On the caller's thread. None while it must wait, or if its model is not served here."""
+        pipeline = self._pipelines.get(call.model)
+        return pipeline.screen_alone(call) if pipeline else None
 
     def fail_waiting(self) -> None:
         """Callers of a stuck store are told so. Their retries find whatever it commits later."""

@@ -61,6 +61,12 @@ async def _serve(
             await stack.enter_async_context(
                 delivering(settings.webhooks, parts.database, parts.metrics)
             )
+        if any(settings.sources.reach):
+            from riskline.sources import running
+
+            opening = running.opened(settings.sources, parts.ledger, parts.metrics)
+            parts = parts._replace(sources=(sources := await stack.enter_async_context(opening)))
+            await stack.enter_async_context(sources.at_work(parts.registry, parts.scorer))
         operations = Operations(parts, settings.max_pending_rows)
         grpc_server = GrpcServer(settings, operations, ports.endpoint(address, port))
         upkeep = Upkeep(parts, grpc_server.set_ready)

@@ -44,6 +44,9 @@ class Metrics:
         self.ledger_lock_seconds = counter("ledger_lock_seconds", "Time that it was held.")()
         self.batch_seconds = counter("deposit_batch_seconds", "Time spent on deposits' batches.")()
         self.recheck_cases = counter("recheck_cases", "Cases on earlier CLEAR decisions.")()
+        self.source_calls = counter(
+            "source_calls", "To explorers and nodes.", "chain", "source", "result"
+        )
         self.shadow_rows = counter("shadow_rows", "Rows offered to a shadow.", "model", "outcome")
         self._model_info = gauge(
             "model_info", "1 for each live model.", "model", "version", "engine", "device"

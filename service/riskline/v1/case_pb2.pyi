@@ -185,6 +185,10 @@ class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.V
     EVENT_KIND_CHANGE_PROPOSED: _EventKind.ValueType  # 29
     """A change that can clear more awaits a second admin."""
     EVENT_KIND_LIST_URLS_CHANGED: _EventKind.ValueType  # 30
+    EVENT_KIND_DEPOSIT_DECIDED: _EventKind.ValueType  # 31
+    """A followed chain had a payment to an own address."""
+    EVENT_KIND_TRANSFER_WITHDRAWN: _EventKind.ValueType  # 32
+    """A transfer that was decided on has left the chain."""
 
 class EventKind(_EventKind, metaclass=_EventKindEnumTypeWrapper):
     """Later releases may add kinds; skip those that you do not know."""
@@ -226,6 +230,10 @@ EVENT_KIND_PRICES_IMPORTED: EventKind.ValueType  # 28
 EVENT_KIND_CHANGE_PROPOSED: EventKind.ValueType  # 29
 """A change that can clear more awaits a second admin."""
 EVENT_KIND_LIST_URLS_CHANGED: EventKind.ValueType  # 30
+EVENT_KIND_DEPOSIT_DECIDED: EventKind.ValueType  # 31
+"""A followed chain had a payment to an own address."""
+EVENT_KIND_TRANSFER_WITHDRAWN: EventKind.ValueType  # 32
+"""A transfer that was decided on has left the chain."""
 Global___EventKind: _TypeAlias = EventKind  # noqa: Y015
 
 @_typing.final

@@ -27,13 +27,15 @@ from riskline.v1 import policy_pb2 as riskline_dot_v1_dot_policy__pb2
 from riskline.v1 import transfer_pb2 as riskline_dot_v1_dot_transfer__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18riskline/v1/ledger.proto\x12\x0briskline.v1\x1a\x1ariskline/v1/decision.proto\x1a\x18riskline/v1/policy.proto\x1a\x1ariskline/v1/transfer.proto\"B\n\x16RecordTransfersRequest\x12(\n\ttransfers\x18\x01 \x03(\x0b\x32\x15.riskline.v1.Transfer\"(\n\x17RecordTransfersResponse\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\x05\"\xae\x01\n\x15ScoreTransfersRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\x12(\n\ttransfers\x18\x04 \x03(\x0b\x32\x15.riskline.v1.Transfer\x12\x11\n\taddresses\x18\x05 \x03(\t\x12\x15\n\rwith_features\x18\x06 \x01(\x08\x12\r\n\x05\x63hain\x18\x07 \x01(\t\"[\n\x16ScoreTransfersResponse\x12(\n\tdecisions\x18\x01 \x03(\x0b\x32\x15.riskline.v1.Decision\x12\x17\n\x0fpacked_features\x18\x02 \x03(\x0c\"\x8e\x01\n\x16\x43heckWithdrawalRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\x12)\n\nwithdrawal\x18\x04 \x01(\x0b\x32\x15.riskline.v1.Transfer\x12\x15\n\rwithdrawal_id\x18\x05 \x01(\t\"B\n\x17\x43heckWithdrawalResponse\x12\'\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x15.riskline.v1.Decision\"3\n\x11GetAddressRequest\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\"\xf5\x02\n\x12GetAddressResponse\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x16\n\x0ehistory_length\x18\x02 \x01(\x03\x12;\n\x06totals\x18\x03 \x03(\x0b\x32+.riskline.v1.GetAddressResponse.TotalsEntry\x12\'\n\x08\x65xposure\x18\x04 \x01(\x0b\x32\x15.riskline.v1.Exposure\x12&\n\x08listings\x18\x05 \x03(\x0b\x32\x14.riskline.v1.Listing\x12\r\n\x05\x63hain\x18\x06 \x01(\t\x12;\n\x06habits\x18\x07 \x03(\x0b\x32+.riskline.v1.GetAddressResponse.HabitsEntry\x1a-\n\x0bTotalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bHabitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"|\n\x14WithdrawBlockRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12\x12\n\x05\x62lock\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nblock_hash\x18\x04 \x01(\t\x12\x0f\n\x07restore\x18\x05 \x01(\x08\x42\x08\n\x06_block\"*\n\x15WithdrawBlockResponse\x12\x11\n\ttransfers\x18\x01 \x01(\x05\"\x9b\x01\n\x05\x41sset\x12\r\n\x05\x63hain\x18\x01 \x01(\t\x12\x10\n\x08\x63ontract\x18\x02 \x01(\t\x12\x0e\n\x06symbol\x18\x03 \x01(\t\x12\x15\n\x08\x64\x65\x63imals\x18\x04 \x01(\x05H\x00\x88\x01\x01\x12\x0f\n\x07peg_usd\x18\x05 \x01(\t\x12\x11\n\tpriced_as\x18\x06 \x01(\t\x12\x19\n\x11latest_price_date\x18\x07 \x01(\tB\x0b\n\t_decimals\"\x13\n\x11ListAssetsRequest\"8\n\x12ListAssetsResponse\x12\"\n\x06\x61ssets\x18\x01 \x03(\x0b\x32\x12.riskline.v1.Asset\"H\n\x0f\x41\x64\x64\x41ssetRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12!\n\x05\x61sset\x18\x02 \x01(\x0b\x32\x12.riskline.v1.Asset\"5\n\x10\x41\x64\x64\x41ssetResponse\x12!\n\x05\x61sset\x18\x01 \x01(\x0b\x32\x12.riskline.v1.Asset\"\"\n\x05Price\x12\x0c\n\x04\x64\x61te\x18\x01 \x01(\t\x12\x0b\n\x03usd\x18\x02 \x01(\t\"]\n\x13ImportPricesRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06symbol\x18\x02 \x01(\t\x12\"\n\x06prices\x18\x03 \x03(\x0b\x32\x12.riskline.v1.Price\"$\n\x14ImportPricesResponse\x12\x0c\n\x04\x64\x61ys\x18\x01 \x01(\x05\x32\xbc\x05\n\x0fTransferService\x12\\\n\x0fRecordTransfers\x12#.riskline.v1.RecordTransfersRequest\x1a$.riskline.v1.RecordTransfersResponse\x12Y\n\x0eScoreTransfers\x12\".riskline.v1.ScoreTransfersRequest\x1a#.riskline.v1.ScoreTransfersResponse\x12\\\n\x0f\x43heckWithdrawal\x12#.riskline.v1.CheckWithdrawalRequest\x1a$.riskline.v1.CheckWithdrawalResponse\x12M\n\nGetAddress\x12\x1e.riskline.v1.GetAddressRequest\x1a\x1f.riskline.v1.GetAddressResponse\x12V\n\rWithdrawBlock\x12!.riskline.v1.WithdrawBlockRequest\x1a\".riskline.v1.WithdrawBlockResponse\x12M\n\nListAssets\x12\x1e.riskline.v1.ListAssetsRequest\x1a\x1f.riskline.v1.ListAssetsResponse\x12G\n\x08\x41\x64\x64\x41sset\x12\x1c.riskline.v1.AddAssetRequest\x1a\x1d.riskline.v1.AddAssetResponse\x12S\n\x0cImportPrices\x12 .riskline.v1.ImportPricesRequest\x1a!.riskline.v1.ImportPricesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18riskline/v1/ledger.proto\x12\x0briskline.v1\x1a\x1ariskline/v1/decision.proto\x1a\x18riskline/v1/policy.proto\x1a\x1ariskline/v1/transfer.proto\"B\n\x16RecordTransfersRequest\x12(\n\ttransfers\x18\x01 \x03(\x0b\x32\x15.riskline.v1.Transfer\"(\n\x17RecordTransfersResponse\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\x05\"\xae\x01\n\x15ScoreTransfersRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\x12(\n\ttransfers\x18\x04 \x03(\x0b\x32\x15.riskline.v1.Transfer\x12\x11\n\taddresses\x18\x05 \x03(\t\x12\x15\n\rwith_features\x18\x06 \x01(\x08\x12\r\n\x05\x63hain\x18\x07 \x01(\t\"[\n\x16ScoreTransfersResponse\x12(\n\tdecisions\x18\x01 \x03(\x0b\x32\x15.riskline.v1.Decision\x12\x17\n\x0fpacked_features\x18\x02 \x03(\x0c\"\xba\x02\n\x17\x43heckTransactionRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\x12\x0c\n\x04hash\x18\x04 \x01(\t\x12\r\n\x05\x63hain\x18\x05 \x01(\t\x12\x11\n\trecipient\x18\x06 \x01(\t\x12\x12\n\nsubject_id\x18\x07 \x01(\t\x12H\n\nattributes\x18\x08 \x03(\x0b\x32\x34.riskline.v1.CheckTransactionRequest.AttributesEntry\x12\x19\n\x0cwait_seconds\x18\t \x01(\x01H\x00\x88\x01\x01\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0f\n\r_wait_seconds\"D\n\x18\x43heckTransactionResponse\x12(\n\tdecisions\x18\x01 \x03(\x0b\x32\x15.riskline.v1.Decision\"\x8e\x01\n\x16\x43heckWithdrawalRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\x12)\n\nwithdrawal\x18\x04 \x01(\x0b\x32\x15.riskline.v1.Transfer\x12\x15\n\rwithdrawal_id\x18\x05 \x01(\t\"B\n\x17\x43heckWithdrawalResponse\x12\'\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x15.riskline.v1.Decision\"3\n\x11GetAddressRequest\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\"\xf5\x02\n\x12GetAddressResponse\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x16\n\x0ehistory_length\x18\x02 \x01(\x03\x12;\n\x06totals\x18\x03 \x03(\x0b\x32+.riskline.v1.GetAddressResponse.TotalsEntry\x12\'\n\x08\x65xposure\x18\x04 \x01(\x0b\x32\x15.riskline.v1.Exposure\x12&\n\x08listings\x18\x05 \x03(\x0b\x32\x14.riskline.v1.Listing\x12\r\n\x05\x63hain\x18\x06 \x01(\t\x12;\n\x06habits\x18\x07 \x03(\x0b\x32+.riskline.v1.GetAddressResponse.HabitsEntry\x1a-\n\x0bTotalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bHabitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"|\n\x14WithdrawBlockRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12\x12\n\x05\x62lock\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nblock_hash\x18\x04 \x01(\t\x12\x0f\n\x07restore\x18\x05 \x01(\x08\x42\x08\n\x06_block\"*\n\x15WithdrawBlockResponse\x12\x11\n\ttransfers\x18\x01 \x01(\x05\"\x9b\x01\n\x05\x41sset\x12\r\n\x05\x63hain\x18\x01 \x01(\t\x12\x10\n\x08\x63ontract\x18\x02 \x01(\t\x12\x0e\n\x06symbol\x18\x03 \x01(\t\x12\x15\n\x08\x64\x65\x63imals\x18\x04 \x01(\x05H\x00\x88\x01\x01\x12\x0f\n\x07peg_usd\x18\x05 \x01(\t\x12\x11\n\tpriced_as\x18\x06 \x01(\t\x12\x19\n\x11latest_price_date\x18\x07 \x01(\tB\x0b\n\t_decimals\"\x13\n\x11ListAssetsRequest\"8\n\x12ListAssetsResponse\x12\"\n\x06\x61ssets\x18\x01 \x03(\x0b\x32\x12.riskline.v1.Asset\"H\n\x0f\x41\x64\x64\x41ssetRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12!\n\x05\x61sset\x18\x02 \x01(\x0b\x32\x12.riskline.v1.Asset\"5\n\x10\x41\x64\x64\x41ssetResponse\x12!\n\x05\x61sset\x18\x01 \x01(\x0b\x32\x12.riskline.v1.Asset\"\"\n\x05Price\x12\x0c\n\x04\x64\x61te\x18\x01 \x01(\t\x12\x0b\n\x03usd\x18\x02 \x01(\t\"]\n\x13ImportPricesRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06symbol\x18\x02 \x01(\t\x12\"\n\x06prices\x18\x03 \x03(\x0b\x32\x12.riskline.v1.Price\"$\n\x14ImportPricesResponse\x12\x0c\n\x04\x64\x61ys\x18\x01 \x01(\x05\x32\x9d\x06\n\x0fTransferService\x12\\\n\x0fRecordTransfers\x12#.riskline.v1.RecordTransfersRequest\x1a$.riskline.v1.RecordTransfersResponse\x12Y\n\x0eScoreTransfers\x12\".riskline.v1.ScoreTransfersRequest\x1a#.riskline.v1.ScoreTransfersResponse\x12_\n\x10\x43heckTransaction\x12$.riskline.v1.CheckTransactionRequest\x1a%.riskline.v1.CheckTransactionResponse\x12\\\n\x0f\x43heckWithdrawal\x12#.riskline.v1.CheckWithdrawalRequest\x1a$.riskline.v1.CheckWithdrawalResponse\x12M\n\nGetAddress\x12\x1e.riskline.v1.GetAddressRequest\x1a\x1f.riskline.v1.GetAddressResponse\x12V\n\rWithdrawBlock\x12!.riskline.v1.WithdrawBlockRequest\x1a\".riskline.v1.WithdrawBlockResponse\x12M\n\nListAssets\x12\x1e.riskline.v1.ListAssetsRequest\x1a\x1f.riskline.v1.ListAssetsResponse\x12G\n\x08\x41\x64\x64\x41sset\x12\x1c.riskline.v1.AddAssetRequest\x1a\x1d.riskline.v1.AddAssetResponse\x12S\n\x0cImportPrices\x12 .riskline.v1.ImportPricesRequest\x1a!.riskline.v1.ImportPricesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'riskline.v1.ledger_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_CHECKTRANSACTIONREQUEST_ATTRIBUTESENTRY']._loaded_options = None
+  _globals['_CHECKTRANSACTIONREQUEST_ATTRIBUTESENTRY']._serialized_options = b'8\001'
   _globals['_GETADDRESSRESPONSE_TOTALSENTRY']._loaded_options = None
   _globals['_GETADDRESSRESPONSE_TOTALSENTRY']._serialized_options = b'8\001'
   _globals['_GETADDRESSRESPONSE_HABITSENTRY']._loaded_options = None
@@ -46,38 +48,44 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SCORETRANSFERSREQUEST']._serialized_end=408
   _globals['_SCORETRANSFERSRESPONSE']._serialized_start=410
   _globals['_SCORETRANSFERSRESPONSE']._serialized_end=501
-  _globals['_CHECKWITHDRAWALREQUEST']._serialized_start=504
-  _globals['_CHECKWITHDRAWALREQUEST']._serialized_end=646
-  _globals['_CHECKWITHDRAWALRESPONSE']._serialized_start=648
-  _globals['_CHECKWITHDRAWALRESPONSE']._serialized_end=714
-  _globals['_GETADDRESSREQUEST']._serialized_start=716
-  _globals['_GETADDRESSREQUEST']._serialized_end=767
-  _globals['_GETADDRESSRESPONSE']._serialized_start=770
-  _globals['_GETADDRESSRESPONSE']._serialized_end=1143
-  _globals['_GETADDRESSRESPONSE_TOTALSENTRY']._serialized_start=1051
-  _globals['_GETADDRESSRESPONSE_TOTALSENTRY']._serialized_end=1096
-  _globals['_GETADDRESSRESPONSE_HABITSENTRY']._serialized_start=1098
-  _globals['_GETADDRESSRESPONSE_HABITSENTRY']._serialized_end=1143
-  _globals['_WITHDRAWBLOCKREQUEST']._serialized_start=1145
-  _globals['_WITHDRAWBLOCKREQUEST']._serialized_end=1269
-  _globals['_WITHDRAWBLOCKRESPONSE']._serialized_start=1271
-  _globals['_WITHDRAWBLOCKRESPONSE']._serialized_end=1313
-  _globals['_ASSET']._serialized_start=1316
-  _globals['_ASSET']._serialized_end=1471
-  _globals['_LISTASSETSREQUEST']._serialized_start=1473
-  _globals['_LISTASSETSREQUEST']._serialized_end=1492
-  _globals['_LISTASSETSRESPONSE']._serialized_start=1494
-  _globals['_LISTASSETSRESPONSE']._serialized_end=1550
-  _globals['_ADDASSETREQUEST']._serialized_start=1552
-  _globals['_ADDASSETREQUEST']._serialized_end=1624
-  _globals['_ADDASSETRESPONSE']._serialized_start=1626
-  _globals['_ADDASSETRESPONSE']._serialized_end=1679
-  _globals['_PRICE']._serialized_start=1681
-  _globals['_PRICE']._serialized_end=1715
-  _globals['_IMPORTPRICESREQUEST']._serialized_start=1717
-  _globals['_IMPORTPRICESREQUEST']._serialized_end=1810
-  _globals['_IMPORTPRICESRESPONSE']._serialized_start=1812
-  _globals['_IMPORTPRICESRESPONSE']._serialized_end=1848
-  _globals['_TRANSFERSERVICE']._serialized_start=1851
-  _globals['_TRANSFERSERVICE']._serialized_end=2551
+  _globals['_CHECKTRANSACTIONREQUEST']._serialized_start=504
+  _globals['_CHECKTRANSACTIONREQUEST']._serialized_end=818
+  _globals['_CHECKTRANSACTIONREQUEST_ATTRIBUTESENTRY']._serialized_start=752
+  _globals['_CHECKTRANSACTIONREQUEST_ATTRIBUTESENTRY']._serialized_end=801
+  _globals['_CHECKTRANSACTIONRESPONSE']._serialized_start=820
+  _globals['_CHECKTRANSACTIONRESPONSE']._serialized_end=888
+  _globals['_CHECKWITHDRAWALREQUEST']._serialized_start=891
+  _globals['_CHECKWITHDRAWALREQUEST']._serialized_end=1033
+  _globals['_CHECKWITHDRAWALRESPONSE']._serialized_start=1035
+  _globals['_CHECKWITHDRAWALRESPONSE']._serialized_end=1101
+  _globals['_GETADDRESSREQUEST']._serialized_start=1103
+  _globals['_GETADDRESSREQUEST']._serialized_end=1154
+  _globals['_GETADDRESSRESPONSE']._serialized_start=1157
+  _globals['_GETADDRESSRESPONSE']._serialized_end=1530
+  _globals['_GETADDRESSRESPONSE_TOTALSENTRY']._serialized_start=1438
+  _globals['_GETADDRESSRESPONSE_TOTALSENTRY']._serialized_end=1483
+  _globals['_GETADDRESSRESPONSE_HABITSENTRY']._serialized_start=1485
+  _globals['_GETADDRESSRESPONSE_HABITSENTRY']._serialized_end=1530
+  _globals['_WITHDRAWBLOCKREQUEST']._serialized_start=1532
+  _globals['_WITHDRAWBLOCKREQUEST']._serialized_end=1656
+  _globals['_WITHDRAWBLOCKRESPONSE']._serialized_start=1658
+  _globals['_WITHDRAWBLOCKRESPONSE']._serialized_end=1700
+  _globals['_ASSET']._serialized_start=1703
+  _globals['_ASSET']._serialized_end=1858
+  _globals['_LISTASSETSREQUEST']._serialized_start=1860
+  _globals['_LISTASSETSREQUEST']._serialized_end=1879
+  _globals['_LISTASSETSRESPONSE']._serialized_start=1881
+  _globals['_LISTASSETSRESPONSE']._serialized_end=1937
+  _globals['_ADDASSETREQUEST']._serialized_start=1939
+  _globals['_ADDASSETREQUEST']._serialized_end=2011
+  _globals['_ADDASSETRESPONSE']._serialized_start=2013
+  _globals['_ADDASSETRESPONSE']._serialized_end=2066
+  _globals['_PRICE']._serialized_start=2068
+  _globals['_PRICE']._serialized_end=2102
+  _globals['_IMPORTPRICESREQUEST']._serialized_start=2104
+  _globals['_IMPORTPRICESREQUEST']._serialized_end=2197
+  _globals['_IMPORTPRICESRESPONSE']._serialized_start=2199
+  _globals['_IMPORTPRICESRESPONSE']._serialized_end=2235
+  _globals['_TRANSFERSERVICE']._serialized_start=2238
+  _globals['_TRANSFERSERVICE']._serialized_end=3035
 # @@protoc_insertion_point(module_scope)

@@ -45,6 +45,11 @@ class TransferServiceStub:
                 request_serializer=riskline_dot_v1_dot_ledger__pb2.ScoreTransfersRequest.SerializeToString,
                 response_deserializer=riskline_dot_v1_dot_ledger__pb2.ScoreTransfersResponse.FromString,
                 _registered_method=True)
+        self.CheckTransaction = channel.unary_unary(
+                '/riskline.v1.TransferService/CheckTransaction',
+                request_serializer=riskline_dot_v1_dot_ledger__pb2.CheckTransactionRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_ledger__pb2.CheckTransactionResponse.FromString,
+                _registered_method=True)
         self.CheckWithdrawal = channel.unary_unary(
                 '/riskline.v1.TransferService/CheckWithdrawal',
                 request_serializer=riskline_dot_v1_dot_ledger__pb2.CheckWithdrawalRequest.SerializeToString,
@@ -91,6 +96,14 @@ class TransferServiceServicer:
     def ScoreTransfers(self, request, context):
         """Records transfers, then decides on each from the history up to and including it. It has the
         guarantees of Score, and needs a model whose features are the ledger's habits or totals.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckTransaction(self, request, context):
+        """Finds a transaction by its hash, traces its money, and decides on its payments as deposits. It
+        needs a node or an explorer for the chain, and has the guarantees of Score.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -152,6 +165,11 @@ def add_TransferServiceServicer_to_server(servicer, server):
                     servicer.ScoreTransfers,
                     request_deserializer=riskline_dot_v1_dot_ledger__pb2.ScoreTransfersRequest.FromString,
                     response_serializer=riskline_dot_v1_dot_ledger__pb2.ScoreTransfersResponse.SerializeToString,
+            ),
+            'CheckTransaction': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckTransaction,
+                    request_deserializer=riskline_dot_v1_dot_ledger__pb2.CheckTransactionRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_ledger__pb2.CheckTransactionResponse.SerializeToString,
             ),
             'CheckWithdrawal': grpc.unary_unary_rpc_method_handler(
                     servicer.CheckWithdrawal,
@@ -239,6 +257,33 @@ class TransferService:
             '/riskline.v1.TransferService/ScoreTransfers',
             riskline_dot_v1_dot_ledger__pb2.ScoreTransfersRequest.SerializeToString,
             riskline_dot_v1_dot_ledger__pb2.ScoreTransfersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckTransaction(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.TransferService/CheckTransaction',
+            riskline_dot_v1_dot_ledger__pb2.CheckTransactionRequest.SerializeToString,
+            riskline_dot_v1_dot_ledger__pb2.CheckTransactionResponse.FromString,
             options,
             channel_credentials,
             insecure,

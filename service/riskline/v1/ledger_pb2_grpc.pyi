@@ -39,6 +39,10 @@ class TransferServiceStub:
     """Records transfers, then decides on each from the history up to and including it. It has the
     guarantees of Score, and needs a model whose features are the ledger's habits or totals.
     """
+    CheckTransaction: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.CheckTransactionRequest, _ledger_pb2.CheckTransactionResponse]
+    """Finds a transaction by its hash, traces its money, and decides on its payments as deposits. It
+    needs a node or an explorer for the chain, and has the guarantees of Score.
+    """
     CheckWithdrawal: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.CheckWithdrawalRequest, _ledger_pb2.CheckWithdrawalResponse]
     """Decides on a withdrawal before it is sent. It stores the decision, and adds nothing to the
     ledger. It has the guarantees of Score.
@@ -66,6 +70,10 @@ class TransferServiceAsyncStub(TransferServiceStub):
     ScoreTransfers: _aio.UnaryUnaryMultiCallable[_ledger_pb2.ScoreTransfersRequest, _ledger_pb2.ScoreTransfersResponse]  # type: ignore[assignment]
     """Records transfers, then decides on each from the history up to and including it. It has the
     guarantees of Score, and needs a model whose features are the ledger's habits or totals.
+    """
+    CheckTransaction: _aio.UnaryUnaryMultiCallable[_ledger_pb2.CheckTransactionRequest, _ledger_pb2.CheckTransactionResponse]  # type: ignore[assignment]
+    """Finds a transaction by its hash, traces its money, and decides on its payments as deposits. It
+    needs a node or an explorer for the chain, and has the guarantees of Score.
     """
     CheckWithdrawal: _aio.UnaryUnaryMultiCallable[_ledger_pb2.CheckWithdrawalRequest, _ledger_pb2.CheckWithdrawalResponse]  # type: ignore[assignment]
     """Decides on a withdrawal before it is sent. It stores the decision, and adds nothing to the
@@ -103,6 +111,16 @@ class TransferServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_ledger_pb2.ScoreTransfersResponse, _abc.Awaitable[_ledger_pb2.ScoreTransfersResponse]]:
         """Records transfers, then decides on each from the history up to and including it. It has the
         guarantees of Score, and needs a model whose features are the ledger's habits or totals.
+        """
+
+    @_abc_1.abstractmethod
+    def CheckTransaction(
+        self,
+        request: _ledger_pb2.CheckTransactionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_ledger_pb2.CheckTransactionResponse, _abc.Awaitable[_ledger_pb2.CheckTransactionResponse]]:
+        """Finds a transaction by its hash, traces its money, and decides on its payments as deposits. It
+        needs a node or an explorer for the chain, and has the guarantees of Score.
         """
 
     @_abc_1.abstractmethod

@@ -287,11 +287,15 @@ class GetDecisionResponse(_message.Message):
     RESOLVE_TIME_FIELD_NUMBER: _builtins.int
     LATE_LABEL_FIELD_NUMBER: _builtins.int
     WITHDRAWN_FIELD_NUMBER: _builtins.int
+    WAITS_FOR_FIELD_NUMBER: _builtins.int
+    LATER_DECISION_FIELD_NUMBER: _builtins.int
     outcome: _case_pb2.Outcome.ValueType
     verdict: _case_pb2.Verdict.ValueType
     """The final verdict behind the outcome, and its time. Unset where the route alone gives it."""
     withdrawn: _builtins.bool
     """Its transfer has left the chain, so the outcome is to hold."""
+    waits_for: _builtins.str
+    """What the service still waits for, before it decides again by itself."""
     @_builtins.property
     def decision(self) -> _decision_pb2.Decision: ...
     @_builtins.property
@@ -304,6 +308,10 @@ class GetDecisionResponse(_message.Message):
     def late_label(self) -> _case_pb2.Event:
         """The verdict, time, actor and note of its late label, if it has one."""
 
+    @_builtins.property
+    def later_decision(self) -> _decision_pb2.Decision:
+        """For one that waited: the decision that the service then made."""
+
     def __init__(
         self,
         *,
@@ -314,10 +322,12 @@ class GetDecisionResponse(_message.Message):
         resolve_time: _timestamp_pb2.Timestamp | None = ...,
         late_label: _case_pb2.Event | None = ...,
         withdrawn: _builtins.bool = ...,
+        waits_for: _builtins.str = ...,
+        later_decision: _decision_pb2.Decision | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "late_label", b"late_label", "resolve_time", b"resolve_time", "transaction", b"transaction"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "late_label", b"late_label", "later_decision", b"later_decision", "resolve_time", b"resolve_time", "transaction", b"transaction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "late_label", b"late_label", "outcome", b"outcome", "resolve_time", b"resolve_time", "transaction", b"transaction", "verdict", b"verdict", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "late_label", b"late_label", "later_decision", b"later_decision", "outcome", b"outcome", "resolve_time", b"resolve_time", "transaction", b"transaction", "verdict", b"verdict", "waits_for", b"waits_for", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -90,6 +90,43 @@ SOURCE_EXPLORER: Source.ValueType  # 2
 SOURCE_NODE: Source.ValueType  # 3
 Global___Source: _TypeAlias = Source  # noqa: Y015
 
+class _History:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _HistoryEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_History.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    HISTORY_UNSPECIFIED: _History.ValueType  # 0
+    HISTORY_GIVEN: _History.ValueType  # 1
+    """Whatever callers and files gave."""
+    HISTORY_FOLLOWED: _History.ValueType  # 2
+    """That, and what was kept from a node's blocks."""
+    HISTORY_FETCHED: _History.ValueType  # 3
+    """Whole, from an explorer."""
+    HISTORY_CUT: _History.ValueType  # 4
+    """Too long to fetch whole, or incomplete at the explorer."""
+    HISTORY_LISTED: _History.ValueType  # 5
+    """Not fetched, since a list says who it is."""
+    HISTORY_MISSING: _History.ValueType  # 6
+    """Not known yet, so the exposure and the score say nothing."""
+
+class History(_History, metaclass=_HistoryEnumTypeWrapper): ...
+
+HISTORY_UNSPECIFIED: History.ValueType  # 0
+HISTORY_GIVEN: History.ValueType  # 1
+"""Whatever callers and files gave."""
+HISTORY_FOLLOWED: History.ValueType  # 2
+"""That, and what was kept from a node's blocks."""
+HISTORY_FETCHED: History.ValueType  # 3
+"""Whole, from an explorer."""
+HISTORY_CUT: History.ValueType  # 4
+"""Too long to fetch whole, or incomplete at the explorer."""
+HISTORY_LISTED: History.ValueType  # 5
+"""Not fetched, since a list says who it is."""
+HISTORY_MISSING: History.ValueType  # 6
+"""Not known yet, so the exposure and the score say nothing."""
+Global___History: _TypeAlias = History  # noqa: Y015
+
 @_typing.final
 class Transfer(_message.Message):
     """A raw movement of funds. Its identity is its chain, hash, kind, asset, parties and occurrence, so
@@ -382,6 +419,53 @@ class Value(_message.Message):
 Global___Value: _TypeAlias = Value  # noqa: Y015
 
 @_typing.final
+class Coverage(_message.Message):
+    """What a decision rests on."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HISTORY_FIELD_NUMBER: _builtins.int
+    TRACED_SHARE_FIELD_NUMBER: _builtins.int
+    HUB_SHARE_FIELD_NUMBER: _builtins.int
+    ADDRESSES_FIELD_NUMBER: _builtins.int
+    WAITS_FOR_FIELD_NUMBER: _builtins.int
+    history: Global___History.ValueType
+    """Of the address that was scored."""
+    traced_share: _builtins.float
+    """The share of its money that was followed back to a listed address, a hub or a mint. Unset
+    where no trace was made.
+    """
+    hub_share: _builtins.float
+    """The part of that which ended at a service or a hub, behind which nothing is known."""
+    addresses: _builtins.int
+    """How many addresses' histories the trace read."""
+    waits_for: _builtins.str
+    """For a missing history."""
+    def __init__(
+        self,
+        *,
+        history: Global___History.ValueType = ...,
+        traced_share: _builtins.float | None = ...,
+        hub_share: _builtins.float | None = ...,
+        addresses: _builtins.int = ...,
+        waits_for: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_hub_share", b"_hub_share", "_traced_share", b"_traced_share", "hub_share", b"hub_share", "traced_share", b"traced_share"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hub_share", b"_hub_share", "_traced_share", b"_traced_share", "addresses", b"addresses", "history", b"history", "hub_share", b"hub_share", "traced_share", b"traced_share", "waits_for", b"waits_for"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__hub_share: _TypeAlias = _typing.Literal["hub_share"]  # noqa: Y015
+    _WhichOneofArgType__hub_share: _TypeAlias = _typing.Literal["_hub_share", b"_hub_share"]  # noqa: Y015
+    _WhichOneofReturnType__traced_share: _TypeAlias = _typing.Literal["traced_share"]  # noqa: Y015
+    _WhichOneofArgType__traced_share: _TypeAlias = _typing.Literal["_traced_share", b"_traced_share"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hub_share) -> _WhichOneofReturnType__hub_share | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__traced_share) -> _WhichOneofReturnType__traced_share | None: ...
+
+Global___Coverage: _TypeAlias = Coverage  # noqa: Y015
+
+@_typing.final
 class Screening(_message.Message):
     """What the ledger knew when a transfer or an address was decided on."""
 
@@ -395,6 +479,7 @@ class Screening(_message.Message):
     VALUE_FIELD_NUMBER: _builtins.int
     LOOKS_LIKE_FIELD_NUMBER: _builtins.int
     ADVISORY_FIELD_NUMBER: _builtins.int
+    COVERAGE_FIELD_NUMBER: _builtins.int
     address: _builtins.str
     """The address that was scored."""
     history_length: _builtins.int
@@ -403,7 +488,9 @@ class Screening(_message.Message):
     looks_like: _builtins.str
     """For a withdrawal: an address that the customer has paid, and that this one only looks like."""
     advisory: _builtins.bool
-    """The model did not learn from this chain or token. Its score held nothing, and rules can use it."""
+    """The model did not learn from this chain or token, or the history was not read. Its score held
+    nothing, and rules can use it.
+    """
     @_builtins.property
     def transfer(self) -> Global___Transfer:
         """Unset for a decision on an address."""
@@ -414,6 +501,8 @@ class Screening(_message.Message):
     def value(self) -> Global___Value:
         """Unset for a decision on an address."""
 
+    @_builtins.property
+    def coverage(self) -> Global___Coverage: ...
     def __init__(
         self,
         *,
@@ -425,10 +514,11 @@ class Screening(_message.Message):
         value: Global___Value | None = ...,
         looks_like: _builtins.str = ...,
         advisory: _builtins.bool = ...,
+        coverage: Global___Coverage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["exposure", b"exposure", "transfer", b"transfer", "value", b"value"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "exposure", b"exposure", "transfer", b"transfer", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "advisory", b"advisory", "chain", b"chain", "exposure", b"exposure", "history_length", b"history_length", "looks_like", b"looks_like", "transfer", b"transfer", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "advisory", b"advisory", "chain", b"chain", "coverage", b"coverage", "exposure", b"exposure", "history_length", b"history_length", "looks_like", b"looks_like", "transfer", b"transfer", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

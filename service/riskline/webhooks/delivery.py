@@ -157,7 +157,7 @@ class _Courier:
 
     async def _post(self, event: Event) -> str:
         """Returns the cause of a failure. The library's own messages would quote the URL."""
-        content = messages.body(event)
+        content = await self._ask(messages.body, event)
         signed = messages.headers(cursors.of(event), content, self._endpoint.keys, int(time.time()))
         try:
             async with self._session.post(

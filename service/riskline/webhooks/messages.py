@@ -7,18 +7,27 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from riskline.domain.cases import Event, EventKind, outcome_of
+from riskline.domain.cases import Event, EventKind, Outcome, outcome, outcome_of
+from riskline.domain.decisions import Decision
+from riskline.domain.values import plain
+from riskline.ledger.ledger import withdrawn_among
+from riskline.store.backends.database import Database
+from riskline.store.cases import queue
+from riskline.store.log import decisions
 
 TYPES = {
     EventKind.FLAGGED: "decision.flagged",
     EventKind.CASE_OPENED: "case.opened",
     EventKind.CASE_RESOLVED: "case.resolved",
     EventKind.CASE_REOPENED: "case.reopened",
+    EventKind.DEPOSIT_DECIDED: "deposit.decided",
+    EventKind.TRANSFER_WITHDRAWN: "transfer.withdrawn",
 }
+_WITH_AN_OUTCOME = EventKind.CASE_RESOLVED, EventKind.DEPOSIT_DECIDED, EventKind.TRANSFER_WITHDRAWN
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def body(event: Event) -> bytes:
+def body(database: Database, event: Event) -> bytes:
     """Notes and reviewers' names stay in the service."""
     data: dict[str, object] = {
         "model": event.model,
@@ -26,13 +35,51 @@ def body(event: Event) -> bytes:
         "decisionId": event.decision_id,
         "caseId": event.case_id,
     }
+    if event.kind in _WITH_AN_OUTCOME:
+        data |= _outcome(database, event)
     if event.kind is EventKind.CASE_RESOLVED:
         data["verdict"] = f"VERDICT_{event.verdict}"
-        data["outcome"] = outcome_of(event.verdict).lower()
         if others := [key for key in event.covered_ids if key != event.decision_id]:
             data["otherDecisionIds"] = others
     moment = _EPOCH + timedelta(microseconds=event.create_time)
     return msgspec.json.encode({"type": TYPES[event.kind], "timestamp": moment, "data": data})
+
+
+def _outcome(database: Database, event: Event) -> dict[str, object]:
+    """No message releases a transfer that has left the chain by the time that it is sent."""
+    with database.read() as connection:
+        stored = decisions.load(connection, [event.decision_id]).get(event.decision_id)
+        if stored is None:
+            # It was pruned, and nothing can be said of it any more.
+            return {}
+        made = stored.decision
+        gone = event.kind is EventKind.TRANSFER_WITHDRAWN or bool(
+            withdrawn_among(connection, [made])
+        )
+        if event.kind is EventKind.CASE_RESOLVED:
+            return {"outcome": (Outcome.HOLD if gone else outcome_of(event.verdict)).lower()}
+        case = queue.get(connection, made.case_id) if made.case_id else None
+    return {"outcome": outcome(made, case, gone).lower(), **_payment(made)}
+
+
+def _payment(made: Decision) -> dict[str, object]:
+    """All that a gate needs to credit a deposit that it never asked about."""
+    assert made.screening
+    paid, value = made.screening.transfer, made.screening.value
+    assert paid
+    return {
+        "caseId": made.case_id or "",
+        "route": f"ROUTE_{made.score.route}",
+        "subjectId": made.subject_id,
+        "chain": made.screening.chain,
+        "hash": paid.hash,
+        "sender": paid.sender,
+        "recipient": paid.payee,
+        "asset": paid.asset,
+        "amount": str(paid.amount),
+        "symbol": value.symbol if value else "",
+        "valueUsd": plain(value and value.usd),
+    }
 
 
 def headers(message_id: str, content: bytes, keys: Iterable[bytes], now: int) -> dict[str, str]:

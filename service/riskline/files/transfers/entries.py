@@ -66,12 +66,12 @@ class EntryReader:
 
         return self._entries(records.of_file(path, self.decimal), times.Clock(dates))
 
-    def stream(self, file: TextIO) -> Iterator[ReadRow]:
+    def stream(self, file: TextIO, name: str = STANDARD_INPUT) -> Iterator[ReadRow]:
         """JSON Lines or CSV. Reads no further than the row that it yields."""
         try:
-            yield from self._entries(records.of_stream(file, self.decimal), times.Clock())
+            yield from self._entries(records.of_stream(file, self.decimal, name), times.Clock())
         except UnicodeDecodeError as error:
-            raise InvalidInputError(f"{STANDARD_INPUT} is not UTF-8 text") from error
+            raise InvalidInputError(f"{name} is not UTF-8 text") from error
 
     def _learn(self, rows: Records, known: Joins) -> None:
         for position, layout, row in rows:

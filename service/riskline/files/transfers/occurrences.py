@@ -5,7 +5,7 @@ which every source gives; one that lists empty calls too then numbers the others
 """
 
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import groupby
@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskline.domain.arrays import Bools
-from riskline.domain.transfers import Direction
+from riskline.domain.transfers import Direction, Transfer
+from riskline.files.transfers.cells import Origin
 from riskline.files.transfers.families.plain import STAND_IN
 from riskline.files.transfers.rows import ReadRow
 
@@ -80,6 +81,28 @@ def number(like: Sequence[Report]) -> dict[int, int]:
         distinct = found.setdefault((each.origin, block), {})
         occurrences[each.row] = distinct.setdefault(which, len(distinct)) if each.countable else 0
     return occurrences
+
+
+def numbered(entries: Sequence[ReadRow]) -> list[Transfer]:
+    """For rows that are few enough to hold, and that have all of their transactions' like rows."""
+    alike: dict[int, list[Report]] = defaultdict(list)
+    for row, entry in enumerate(entries):
+        own = report(entry, row)
+        alike[own.likeness].append(own)
+    transfers = [entry.transfer for entry in entries]
+    for like in alike.values():
+        for row, occurrence in number(like).items() if len(like) > 1 else ():
+            transfers[row] = transfers[row]._replace(occurrence=occurrence)
+    return transfers
+
+
+def of_transaction(transfers: list[Transfer]) -> list[Transfer]:
+    """For one transaction's transfers, each of which is listed once."""
+    if len({(own.kind, own.asset, own.sender, own.recipient) for own in transfers}) == len(
+        transfers
+    ):
+        return transfers
+    return numbered([ReadRow(own, Origin.ETL, True, -1, "", "", None, None) for own in transfers])
 
 
 class Numbering:

@@ -46,9 +46,9 @@ def of_file(path: Path, decimal: DecimalMark | None) -> Records:
     return _Objects(path, json_source.file_items(path, notes), decimal, notes)
 
 
-def of_stream(file: TextIO, decimal: DecimalMark | None) -> Records:
+def of_stream(file: TextIO, decimal: DecimalMark | None, name: str) -> Records:
     """JSON Lines or CSV. Reads no further than the row that it yields."""
-    text, top = lines(file, STANDARD_INPUT), []
+    text, top = lines(file, name), []
     for line in text:
         top.append(line)
         if line.strip():
@@ -56,8 +56,8 @@ def of_stream(file: TextIO, decimal: DecimalMark | None) -> Records:
     if not "".join(top).lstrip().startswith(("{", "[")):
         return _Delimited(chain(top, text), sheet_sources.delimiter_of(top), decimal)
     notes: set[str] = set()
-    items = json_source.items(chain(top, text), STANDARD_INPUT, notes)
-    return _Objects(STANDARD_INPUT, items, decimal, notes)
+    items = json_source.items(chain(top, text), name, notes)
+    return _Objects(name, items, decimal, notes)
 
 
 class _Table:

@@ -16,8 +16,9 @@ from riskline.domain.cases import (
     leaning,
     severity,
 )
-from riskline.domain.decisions import Decision, Route
+from riskline.domain.decisions import Cause, Decision, Route
 from riskline.store.backends import bulk
+from riskline.store.cases import waiting
 from riskline.store.cases.filters import UNRESOLVED
 from riskline.store.cases.tables import cases, late_cases
 from riskline.store.log import decisions, events
@@ -64,9 +65,16 @@ class CaseIntake:
         # By case: the decisions that joined it, and the one that opened it if that was just now.
         self._joined: dict[str, list[Decision]] = {}
         self._opening: dict[str, Decision] = {}
+        self._waits: list[waiting.Wait] = []
 
     def take(self, decision: Decision, now: int, *, needed: bool, drawn: bool) -> Event:
         """Returns the event by which it joins a case. `drawn` is for the audit sample."""
+        event = self._join(decision, now, needed=needed, drawn=drawn)
+        if Cause.WAITING in decision.score.causes:
+            self._waits.append(waiting.Wait(decision.id, event.case_id, now))
+        return event
+
+    def _join(self, decision: Decision, now: int, *, needed: bool, drawn: bool) -> Event:
         score, key = decision.score, folded(decision.transaction_id)
         priority = Priority.NORMAL if needed else Priority.LOW
         event = Event(
@@ -109,6 +117,7 @@ class CaseIntake:
     def flush(self) -> list[Event]:
         """Returns the events of cases that are open again. They go after those of `take`."""
         bulk.insert_rows(self._connection, cases, _COLUMNS, self._opened)
+        waiting.add(self._connection, self._waits)
         for part in bulk.in_parts(self._raised):
             due = self._settings.due_time(self._stamp.moment, Priority.NORMAL)
             sooner = sa.case((cases.c.due_time < due, cases.c.due_time), else_=due)

@@ -10,7 +10,7 @@ from sqlalchemy import (
     Table,
 )
 
-from riskline.store.tables import Text, metadata, where
+from riskline.store.tables import Text, keyed_table, metadata, where
 
 DISAGREES = "verdict <> leaning AND verdict <> 'INCONCLUSIVE'"
 
@@ -101,6 +101,11 @@ deferred_findings = Table(
     Index("deferred_findings_by_origin", "origin", "route"),
     sqlite_with_rowid=False,
 )
+
+waiting_decisions = keyed_table(
+    "waiting_decisions", 1, decision_id=Text, case_id=Text, since=BigInteger
+)
+Index("waiting_decisions_by_case", waiting_decisions.c.case_id)
 
 # The recipients of each customer's withdrawals. The case is empty for one that was cleared.
 payees = Table(

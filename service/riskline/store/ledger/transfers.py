@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from riskline.domain import reports
 from riskline.domain.cases import SECOND
 from riskline.domain.reports import Report
-from riskline.domain.transfers import Transfer
+from riskline.domain.transfers import END_OF_TIME, Transfer
 from riskline.store.backends import bulk
 from riskline.store.ledger import accounts, tables
 
@@ -26,12 +26,17 @@ _IN_BLOCK = bulk.Query(
     "SELECT identity FROM transfers WHERE chain = ? AND block = ? AND block >= 0 "
     "UNION SELECT identity FROM other_reports WHERE chain = ? AND block = ?"
 )
+_AT_HEIGHT = bulk.Query(
+    "SELECT content FROM transfers WHERE chain = ? AND block = ? AND block >= 0"
+)
 _WITHDRAWN_BLOCKS = bulk.Query("SELECT hash, chain FROM withdrawn_blocks WHERE hash {keys}")
 _RESTORE_BLOCK = bulk.Query("DELETE FROM withdrawn_blocks WHERE chain = ? AND hash {keys}")
 _NEWEST = (
     "SELECT content FROM (SELECT content FROM transfers WHERE {} ORDER BY time DESC LIMIT ?) s"
 )
-_LATEST = bulk.Query(f"{_NEWEST.format('sender = ?')} UNION {_NEWEST.format('payee = ?')}")
+_LATEST = bulk.Query(
+    " UNION ".join(_NEWEST.format(f"{side} = ? AND time <= ?") for side in ("sender", "payee"))
+)
 
 _decode = msgspec.json.Decoder(Transfer).decode
 _encode = msgspec.json.Encoder().encode
@@ -136,12 +141,24 @@ def withdrawn_among(connection: sa.Connection, identities: Collection[str]) -> s
     return known - standing(connection, known).keys()
 
 
-def latest(connection: sa.Connection, own: Iterable[str], limit: int) -> list[Transfer]:
+def blocks_at(connection: sa.Connection, chain: str, block: int) -> set[str]:
+    """The hashes that the transfers which count give for the block with this number."""
+    found = _AT_HEIGHT.rows(connection, chain, block)
+    return {_decode(content).block_hash for (content,) in found} - {""}
+
+
+def is_block_withdrawn(connection: sa.Connection, chain: str, block_hash: str) -> bool:
+    return (block_hash, chain) in _WITHDRAWN_BLOCKS.rows(connection, keys=[block_hash])
+
+
+def latest(
+    connection: sa.Connection, own: Iterable[str], limit: int, until: int = END_OF_TIME
+) -> list[Transfer]:
     """Of all these accounts, newest first."""
     found = {
         _decode(content)
         for account in own
-        for (content,) in _LATEST.rows(connection, account, limit, account, limit)
+        for (content,) in _LATEST.rows(connection, account, until, limit, account, until, limit)
     }
     return sorted(found, key=lambda transfer: transfer.order, reverse=True)[:limit]
 

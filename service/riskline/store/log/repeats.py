@@ -45,6 +45,11 @@ def answers(connection: sa.Connection, calls: Sequence[Call]) -> list[Decisions 
     return [answer(call) if call.request_id in known else None for call in calls]
 
 
+def prefix_of(connection: sa.Connection, request_id: str) -> str:
+    """That of the call's decision ids. Empty if no call had this request id."""
+    return next((prefix for _, _, prefix in _KNOWN.rows(connection, keys=[request_id])), "")
+
+
 def remember(connection: sa.Connection, made: Sequence[tuple[Call, Decisions]]) -> None:
     rows: bulk.Tuples = [
         (c.request_id, c.digest, own.stamp.prefix) for c, own in made if c.request_id

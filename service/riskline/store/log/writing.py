@@ -72,6 +72,9 @@ def _open_cases(entry: Entry, intake: CaseIntake) -> list[Event]:
             event = intake.take(decision, moment, needed=row in needing, drawn=row in audited)
             made.case_ids[row] = event.case_id
             happened.append(event)
+        if entry.call.announced:
+            kind = EventKind.DEPOSIT_DECIDED
+            happened.append(Event(kind, moment, "", "", model, name, made.stamp.id(row)))
     return happened
 
 

@@ -1,0 +1,1 @@
+"""Private: reads chains from the explorers and nodes that the operator names."""
