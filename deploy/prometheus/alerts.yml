@@ -195,3 +195,47 @@ groups:
         annotations:
           summary: "{{ $value }} versions of {{ $labels.model }} are live at once."
           runbook: docs/monitoring.md#risklineversionsdiffer
+
+  - name: riskline-sources
+    rules:
+      - alert: RisklineSourceFailing
+        expr: max by (job, chain, source) (riskline_source_failing) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.source }} of {{ $labels.chain }} is failing."
+          runbook: docs/monitoring.md#risklinesourcefailing
+
+      - alert: RisklineBlocksBehind
+        expr: max by (job, chain) (riskline_blocks_behind) > 100
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.chain }} is read {{ $value }} blocks late."
+          runbook: docs/monitoring.md#risklineblocksbehind
+
+      - alert: RisklineDecisionsWaiting
+        expr: max by (job) (riskline_waiting_age_seconds) > 1200
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A decision has waited {{ $value | humanizeDuration }}."
+          runbook: docs/monitoring.md#risklinedecisionswaiting
+
+      - alert: RisklineSourceRefuses
+        expr: |
+          sum by (job, chain, source) (rate(riskline_source_calls_total{result="refused"}[10m]))
+          / sum by (job, chain, source) (rate(riskline_source_calls_total[10m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.source }} of {{ $labels.chain }} refuses many calls."
+          runbook: docs/monitoring.md#risklinesourcerefuses
+
+      - alert: RisklineNodeDoesNotTrace
+        expr: max by (job, chain) (riskline_node_traces) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The node of {{ $labels.chain }} gives no traces."
+          runbook: docs/monitoring.md#risklinenodedoesnottrace

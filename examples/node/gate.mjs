@@ -1,32 +1,40 @@
-// A deposit gate over JSON. docs/integrating.md says how to run it.
+// A deposit gate over JSON: node gate.mjs HASH ADDRESS. docs/integrating.md says how to run it.
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Webhook } from "standardwebhooks";
 
 const { RISKLINE_URL = "http://127.0.0.1:8080", RISKLINE_API_KEY = "", PORT = 9000 } = process.env;
 const webhook = new Webhook(process.env.RISKLINE_WEBHOOK_SECRET);
-const example = (name) => JSON.parse(readFileSync(new URL(`../${name}.json`, import.meta.url)));
+const [hash, ours] = process.argv.slice(2);
 
-// By transaction id. A real gate keeps these in its database.
-const held = new Map();
+// By transaction id. A real gate keeps these in its database, and goes on listening: a
+// reorganisation or a later listing can take back a release.
+const deposits = new Map();
 
-async function call(method, request) {
-  const reply = await fetch(`${RISKLINE_URL}/riskline.v1.TransferService/${method}`, {
+async function call(method, request, attempt = 0) {
+  const reply = await fetch(`${RISKLINE_URL}/riskline.v1.${method}`, {
     method: "POST",
     headers: { "content-type": "application/json", authorization: `Bearer ${RISKLINE_API_KEY}` },
     body: JSON.stringify(request),
   });
   const body = await reply.json();
-  if (!reply.ok) throw new Error(`${body.code}: ${body.message}`);
-  return body;
+  if (reply.ok) return body;
+  if (![429, 503, 504].includes(reply.status) || attempt === 8) throw new Error(body.message);
+  // With the same request id, nothing is decided twice.
+  await sleep(250 * 2 ** attempt);
+  return call(method, request, attempt + 1);
 }
 
-function release(deposit) {
-  console.log(`released ${deposit.hash}`);
-  listener.close();
+// Webhooks may come twice, or before the reply, so each is only a cue to ask.
+async function update(deposit) {
+  const { outcome, withdrawn } = await call("ScoringService/GetDecision", { id: deposit.id });
+  const state = withdrawn ? "withdrawn" : outcome.replace("OUTCOME_", "").toLowerCase();
+  if (state !== deposit.state) console.log(`${state} ${hash}`);
+  deposit.state = state;
+  if ([...deposits.values()].every((own) => own.state && own.state !== "pending")) listener.close();
 }
 
 const listener = createServer(async (request, response) => {
@@ -37,25 +45,21 @@ const listener = createServer(async (request, response) => {
   } catch {
     return response.writeHead(400).end();
   }
-  // An event may come twice. The second time, its deposit is no longer held.
-  if (data.outcome === "release" && held.has(data.transactionId)) {
-    release(held.get(data.transactionId));
-    held.delete(data.transactionId);
-  }
+  if (deposits.has(data.transactionId)) await update(deposits.get(data.transactionId));
   response.writeHead(204, { connection: "close" }).end();
 });
 await once(listener.listen(PORT, "127.0.0.1"), "listening");
 
-await call("RecordTransfers", example("history"));
-
-// After a 429, a 503 or a timeout, send the same request id again: it is never scored twice.
-const deposit = example("deposit");
-const { decisions } = await call("ScoreTransfers", { requestId: randomUUID(), transfers: [deposit] });
-const [{ route, transactionId, caseId }] = decisions;
-
-if (route === "ROUTE_CLEAR") {
-  release(deposit);
-} else {
-  held.set(transactionId, deposit);
-  console.log(`held ${deposit.hash} for case ${caseId}`);
+try {
+  const asked = { hash, requestId: randomUUID() };
+  for (const { id, transactionId, screening } of (await call("TransferService/CheckTransaction", asked)).decisions) {
+    // A transaction may pay others too, and anyone can send a token of no value.
+    const isOurs = screening.transfer.recipient.toLowerCase() === ours.toLowerCase();
+    if (isOurs && screening.value.symbol) deposits.set(transactionId, { id });
+  }
+  if (!deposits.size) throw new Error("it pays us nothing of value");
+} catch (error) {
+  console.log(`refused ${hash}: ${error.message}`);
+  process.exit(1);
 }
+for (const deposit of deposits.values()) await update(deposit);

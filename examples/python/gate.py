@@ -1,24 +1,35 @@
-"""A deposit gate on the Python client. docs/integrating.md says how to run it."""
+"""A deposit gate on the Python client: gate.py HASH ADDRESS. See docs/integrating.md."""
 
 import os
+import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
-from google.protobuf.json_format import Parse
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from riskline.client import Client, Route, Transfer
-from riskline.v1.ledger_pb2 import RecordTransfersRequest
+from riskline.client import Client, Outcome, RisklineError
 
-EXAMPLES = Path(__file__).resolve().parents[1]
+transaction_hash, ours = sys.argv[1:]
 webhook = Webhook(os.environ["RISKLINE_WEBHOOK_SECRET"])
 
-# By transaction id. A real gate keeps these in its database.
-held: dict[str, Transfer] = {}
+# Both by transaction id. A real gate keeps these in its database, and goes on listening: a
+# reorganisation or a later listing can take back a release.
+decision_ids: dict[str, str] = {}
+states: dict[str, str] = {}
 
 
-def release(deposit: Transfer) -> None:
-    print(f"released {deposit.hash}", flush=True)
+def update(transaction_id: str) -> None:
+    """Webhooks may come twice, or before the reply, so each is only a cue to ask."""
+    found = client.get_decision(decision_ids[transaction_id])
+    outcome = Outcome.Name(found.outcome).removeprefix("OUTCOME_").lower()
+    state = "withdrawn" if found.withdrawn else outcome
+    if state != states.get(transaction_id):
+        print(state, transaction_hash, flush=True)
+    states[transaction_id] = state
+
+
+def refuse(reason: object) -> None:
+    print(f"refused {transaction_hash}: {reason}")
+    sys.exit(1)
 
 
 class Events(BaseHTTPRequestHandler):
@@ -29,29 +40,29 @@ class Events(BaseHTTPRequestHandler):
             data = webhook.verify(body, dict(self.headers))["data"]
         except WebhookVerificationError:
             return self.send_error(400)
-        # An event may come twice. The second time, its deposit is no longer held.
-        if data.get("outcome") == "release" and data["transactionId"] in held:
-            release(held.pop(data["transactionId"]))
+        if data["transactionId"] in decision_ids:
+            update(data["transactionId"])
         self.send_response(204)
         return self.end_headers()
 
 
-history = Parse((EXAMPLES / "history.json").read_text(), RecordTransfersRequest())
-deposit = Parse((EXAMPLES / "deposit.json").read_text(), Transfer())
 address, key = os.getenv("RISKLINE_SERVER", "127.0.0.1:50051"), os.getenv("RISKLINE_API_KEY")
-
 with (
     HTTPServer(("127.0.0.1", int(os.getenv("PORT", "9000"))), Events) as listener,
     Client(address, api_key=key) as client,
 ):
-    client.record_transfers(history.transfers)
-    # The client retries by itself, and a retry is never scored twice.
-    [decision] = client.score_transfers([deposit])
-
-    if decision.route == Route.ROUTE_CLEAR:
-        release(deposit)
-    else:
-        held[decision.transaction_id] = deposit
-        print(f"held {deposit.hash} for case {decision.case_id}", flush=True)
-    while held:
+    try:
+        # The client retries by itself, and a retry is never decided twice.
+        decisions = client.check_transaction(transaction_hash)
+    except RisklineError as error:
+        refuse(error)
+    for decision in decisions:
+        # A transaction may pay others too, and anyone can send a token of no value.
+        paid = decision.screening
+        if paid.transfer.recipient.lower() == ours.lower() and paid.value.symbol:
+            decision_ids[decision.transaction_id] = decision.id
+            update(decision.transaction_id)
+    if not states:
+        refuse("it pays us nothing of value")
+    while "pending" in states.values():
         listener.handle_request()

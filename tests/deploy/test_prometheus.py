@@ -63,7 +63,9 @@ def scraped(request, tmp_path_factory):
     url, secret = f"sqlite:///{folder}/riskline.db", {SECRET_VARIABLE: "A" * 32}
     with (
         Receiver() as refusing,
-        Server(url, *settings, "--webhook", refusing.url, env=secret) as server,
+        Server(
+            url, *settings, "--webhook", refusing.url, f"--node=base={refusing.url}", env=secret
+        ) as server,
         scraping(server, folder) as prometheus,
     ):
         client = server.client
@@ -83,6 +85,7 @@ def scraped(request, tmp_path_factory):
                 client.resolve_case(case, Verdict.VERDICT_ILLICIT)
             for needed in (
                 "riskline_drift",
+                "riskline_source_failing == 1",
                 "riskline_webhook_backlog_age_seconds > 0",
                 "rate(riskline_batch_rows_count[5m]) > 0",
                 'rate(riskline_shadow_rows_total{outcome="compared"}[5m]) > 0',
