@@ -54,6 +54,7 @@ def test_check_prints_the_route_and_the_path(explorer, request, tmp_path, with_a
         where = ["--server", request.getfixturevalue("service").address]
     result = riskline("check", laundered(explorer.chain), *where, env=ENV)
     assert result.stdout.startswith("FLAG: 2,500 USDT ($2,500.00) from 0x"), result.stderr
+    assert result.stdout.splitlines()[0].endswith(f" to {US}")
     for fact in THIEF, "2 hops from a denied address", "100% of the money was traced":
         assert fact in result.stdout
     assert with_a_service or "Waiting for the history of 0x" in result.stderr

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 
+from riskline.domain.addresses import NOBODY
 from riskline.domain.cases import Outcome
 from riskline.domain.coverage import History
 from riskline.domain.decisions import Cause, Route
@@ -71,6 +72,7 @@ def clear_unless(database, when="history_length = { at_least = 0 }", first=""):
 def test_a_hash_and_a_deny_list_find_stolen_money_behind_a_swap(database, kind):
     token, written = (TRON_USDT, in_base58) if kind is TronGrid else (USDT, str)
     set_list(database, "DENY", [THIEF])
+    set_list(database, "SERVICE", [POOL])
     with standing_in(kind) as explorer, rigged(database, settings_for(explorer)) as rig:
         chain, forwarder = explorer.chain, fresh_address()
         chain.send(Leg(THIEF, forwarder, 900), Leg(forwarder, MULE, 900, INNER))
@@ -101,12 +103,87 @@ def test_a_swap_that_pays_someone_else_is_opened(rig, explorer, listed, direct):
     assert len(rig.history(POOL)) == 2
 
 
-def test_a_hub_that_a_thief_made_hides_nothing(rig, explorer):
-    for _ in range(1000):
-        explorer.chain.pay(MULE, fresh_address(), 1)
-    explorer.chain.pay(THIEF, MULE, 10**9)
-    explorer.chain.pay(MULE, SENDER, 10**9)
-    assert rig.check(explorer.chain.pay(SENDER, US, 10**9)).score.route is Route.FLAG
+JUNK, LOAN = fresh_address(), 20_000 * ETHER
+MINT = Leg(NOBODY, SENDER, 5, JUNK)
+
+
+def pay_dust(chain, sender, count=1001):
+    for _ in range(count):
+        chain.pay(sender, fresh_address(), 1)
+
+
+def behind_a_junk_payment(chain):
+    chain.send(Leg(SENDER, JUNK, 0), MINT)
+    chain.send(Leg(SENDER, MULE, 0), Leg(MULE, SENDER, ETHER, INNER), Leg(SENDER, POOL, 1, JUNK))
+
+
+def behind_a_refund(chain):
+    refund, paid = Leg(VENUE, MULE, 1, INNER), Leg(VENUE, SENDER, ETHER, INNER)
+    chain.send(Leg(POOL, MULE, 0), Leg(MULE, VENUE, ETHER, INNER), refund, paid, MINT)
+
+
+def behind_a_flash_loan(chain):
+    chain.pay(MULE, SENDER, ETHER)
+    chain.send(
+        Leg(SENDER, VENUE, 0), Leg(VENUE, SENDER, LOAN, INNER), Leg(SENDER, VENUE, LOAN, INNER)
+    )
+
+
+def behind_a_hub_of_its_own(chain):
+    pay_dust(chain, hub := fresh_address())
+    chain.pay(MULE, hub, ETHER)
+    pay_dust(chain, hub)
+    chain.pay(hub, SENDER, ETHER)
+
+
+def in_many_small_parts(chain):
+    chain.pay(VENUE, SENDER, ETHER * 51 // 100)
+    for small in (fresh_address() for _ in range(49)):
+        chain.pay(MULE, small, ETHER // 100)
+        chain.pay(small, SENDER, ETHER // 100)
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [
+        behind_a_junk_payment,
+        behind_a_refund,
+        behind_a_flash_loan,
+        behind_a_hub_of_its_own,
+        in_many_small_parts,
+    ],
+)
+def test_stolen_money_is_found(rig, explorer, hide):
+    explorer.chain.pay(THIEF, MULE, ETHER)
+    hide(explorer.chain)
+    assert rig.check(explorer.chain.pay(SENDER, US, ETHER // 2)).screening.exposure.share > 0.4
+
+
+def test_what_arrives_later_in_the_block_explains_nothing(rig, explorer):
+    explorer.chain.pay(THIEF, MULE, ETHER)
+    explorer.chain.pay(MULE, SENDER, ETHER)
+    name = explorer.chain.pay(SENDER, US, ETHER)
+    explorer.chain.pay(VENUE, SENDER, LOAN, same_block=True)
+    assert rig.check(name).score.route is Route.FLAG
+
+
+def test_a_later_listing_reaches_through_a_hub(rig, explorer):
+    clear_unless(rig.database)
+    explorer.chain.pay(VENUE, MULE, ETHER)
+    behind_a_hub_of_its_own(explorer.chain)
+    made = rig.check(explorer.chain.pay(SENDER, US, ETHER))
+    assert (made.score.route, made.screening.coverage.at_hubs) == (Route.CLEAR, 1)
+    set_list(rig.database, "DENY", [MULE], "later")
+    rig.recheck()
+    assert len(rig.queue()) == 1
+
+
+def test_a_retry_needs_no_explorer_and_a_tokens_name_spoils_nothing(rig, explorer, monkeypatch):
+    row = Etherscan.row
+    monkeypatch.setattr(Etherscan, "row", lambda *given: row(*given) | {"tokenName": "\ud800"})
+    made = rig.check(name := deposit_from_a_venue(explorer.chain), request_id="once")
+    explorer.chain.drop_from(1)
+    assert rig.at_once(rig.call(name, request_id="once")).id == made.id
 
 
 def test_a_second_deposit_asks_only_for_new_blocks(rig, explorer):

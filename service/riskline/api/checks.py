@@ -41,18 +41,23 @@ async def read_call(
     read_chains = ledger.reach.fetched | ledger.reach.followed
     name, chain = deposits.read_hash(message.hash, message.chain, read_chains)
 
+    # A retry needs no source, which may be down or have lost the transaction by now.
+    earlier = partial(deposits.decided_by, request_id=request_id, name=name)
+    repeated = await reading(ledger.database, earlier)
     assert sources
     try:
-        found = await asyncio.wait_for(sources.transaction(chain, name), finding_seconds)
+        found = repeated or await asyncio.wait_for(
+            sources.transaction(chain, name), finding_seconds
+        )
     except TimeoutError:
         raise UnavailableError(
             f"the sources of {chain} did not give the transaction in {finding_seconds:g} seconds; "
             "retry with the same request_id"
         ) from None
-    chosen = await reading(
-        ledger.database, partial(deposits.chosen, found=found, recipient=recipient)
-    )
-    await ledger.database.changing(ledger.record, found)
+    choose = partial(deposits.chosen, found=found, recipient=recipient)
+    chosen = await reading(ledger.database, choose)
+    if not repeated:
+        await ledger.database.changing(ledger.record, found)
     if customer:
         chosen = [own._replace(customer=customer) for own in chosen]
     call = deposits.call_for(chosen, request_id, slot.name, attributes)

@@ -149,15 +149,13 @@ def print_check(decision: Decision) -> None:
     screening = decision.screening
     paid = read_transfer(screening.transfer)
     parties = f" from {paid.sender}" * bool(paid.sender) + f" to {paid.payee}"
-    out.print(
-        inert(f"{words(Route, decision.route).upper()}: {_amount(screening)}{parties}\n"),
-        soft_wrap=True,
-    )
+    route = words(Route, decision.route).upper()
+    print(inert(f"{route}: {_amount(screening)}{parties}"), end="\n\n")
     print_grounds(decision)
     if not screening.advisory:
         uncertain = f"{decision.mutual_information_percentile:.0f}% of ordinary scores"
         print_table(
-            ["the model", ""],
+            ["the model", "value (push toward illicit)"],
             [
                 ["illicit probability", f"{decision.illicit_probability:.1%}"],
                 ["less certain than", uncertain],
@@ -188,21 +186,22 @@ def print_grounds(decision: Decision) -> None:
         "address's exposure": f"{exposure.address_share:.1%}" * bool(exposure.address_share),
     }
     if shown := [[name, fact] for name, fact in facts.items() if fact]:
-        print_table(["when it was decided", ""], shown + _exposure_facts(exposure))
+        print_table(["grounds", "as they stood then"], shown + _exposure_facts(exposure))
     print_path(exposure)
 
 
 def print_path(exposure: Exposure) -> None:
-    if exposure.path:
-        first = f"{counted(exposure.hops, 'hop')} from a denied address"
-        print_table(
-            [first, "to", "amount", "time (UTC)", "hash"],
-            (
-                [hop.sender, hop.payee, written_amount(hop), clock(message.time), hop.hash]
-                for message in exposure.path
-                for hop in [read_transfer(message)]
-            ),
-        )
+    """Down the page, so that whole addresses and hashes fit a terminal."""
+    if not exposure.path:
+        return
+    lines, last = [f"{counted(exposure.hops, 'hop')} from a denied address"], ""
+    for message in exposure.path:
+        hop = read_transfer(message)
+        lines += [f"  {hop.sender}"] * (hop.sender != last)
+        lines.append(f"    | {written_amount(hop)} at {clock(message.time)} UTC")
+        lines += f"    | {hop.hash}", f"  {hop.payee}"
+        last = hop.payee
+    print(*map(inert, lines), sep="\n", end="\n\n")
 
 
 def print_late_labels(by_decision: Mapping[str, Event]) -> None:

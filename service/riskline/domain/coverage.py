@@ -46,7 +46,7 @@ class Coverage(NamedTuple):
             return f"not known yet; it waits for {self.waits_for}"
         if self.traced is None:
             return f"{_WORDS[self.history]}; how much of the money that shows is not known"
-        hubs = f", {self.at_hubs:.0%} to services and hubs" * bool(self.at_hubs)
+        hubs = f", but {self.at_hubs:.0%} only as far as a service or a hub" * bool(self.at_hubs)
         read = f"; addresses read: {self.addresses}" * bool(self.addresses)
         return f"{_WORDS[self.history]}; {self.traced:.0%} of the money was traced{hubs}{read}"
 

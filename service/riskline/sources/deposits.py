@@ -17,6 +17,7 @@ from riskline.sources import keeping
 from riskline.sources.turns import Work, reading, unsynced, work_off
 from riskline.store.backends.database import Connection, Database
 from riskline.store.ledger import policies
+from riskline.store.log import decisions, repeats
 from riskline.store.sources import followers
 from riskline.store.sources.followers import Deposit
 
@@ -42,6 +43,14 @@ def read_hash(text: str, chain: str, read_chains: Collection[str]) -> tuple[str,
         name = meant[0] if meant else chains.ETHEREUM
         raise ConflictError(f"no source reads {name}; name one with --explorer {name}=URL")
     return "0x" * (meant[0] != chains.TRON) + parts[2].lower(), meant[0]
+
+
+def decided_by(connection: Connection, request_id: str, name: str) -> list[Transfer]:
+    """That transaction's payments, if an earlier call with this request id decided on them."""
+    prefix = repeats.prefix_of(connection, request_id)
+    made = (one.decision for one in decisions.of_call(connection, prefix)) if prefix else ()
+    paid = (own.screening.transfer for own in made if own.screening)
+    return [transfer for transfer in paid if transfer and transfer.hash == name]
 
 
 def chosen(connection: Connection, found: Sequence[Transfer], recipient: str) -> list[Deposit]:

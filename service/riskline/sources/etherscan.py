@@ -39,7 +39,7 @@ _INCOMPLETE = "2"
 class _Envelope(msgspec.Struct):
     status: str = ""
     message: str = ""
-    result: msgspec.Raw = msgspec.Raw(b"null")
+    result: Any = None
 
 
 class _Placed(msgspec.Struct, rename="camel"):
@@ -94,13 +94,14 @@ class Etherscan(rpc.Reader):
             async for page in self._listing(action, address, after, through):
                 yield page
 
-    async def before(self, address: str, payment: Transfer) -> list[ReadRow]:
-        rows: list[ReadRow] = []
-        for action in [_TOKENS] if payment.kind is Kind.TOKEN else [_COIN, _INTERNAL]:
-            found = await self._page(action, address, 0, payment.block or 0, sort="desc")
-            whole_from = found.blocks[-1] + 1 if len(found.blocks) == PAGE else 0
-            rows += (row for row in found.rows if (row.transfer.block or 0) >= whole_from)
-        return rows
+    async def before(self, payment: Transfer) -> AsyncIterator[list[ReadRow]]:
+        actions = [_TOKENS] if payment.kind is Kind.TOKEN else [_COIN, _INTERNAL]
+        last = payment.block if payment.block is not None else (await self.final()).block
+        for page in range(1, explorer.MOST_ROWS // PAGE + 1):
+            found = {a: await self._page(a, payment.sender, 0, last, page, "desc") for a in actions}
+            yield [row for own in found.values() for row in own.rows]
+            if not (actions := [a for a, own in found.items() if len(own.blocks) == PAGE]):
+                return
 
     async def _listing(
         self, action: str, address: str, after: Point | None, through: Point
@@ -153,12 +154,12 @@ class Etherscan(rpc.Reader):
         return found
 
     def _listed(self, action: str, content: bytes, name: str = "") -> _Listed:
-        reply = msgspec.json.decode(content, type=_Envelope)
-        result = msgspec.json.decode(reply.result)
+        reply = msgspec.convert(explorer.decoded(content), _Envelope)
+        result = reply.result
         # An empty history has the status of an error.
         is_empty = reply.status == "0" and _NOTHING_FOUND.fullmatch(reply.message) and not result
         if not is_empty and not (reply.status in ("1", _INCOMPLETE) and isinstance(result, list)):
-            raise self._refusal(reply, result)
+            raise self._refusal(reply)
         records = msgspec.convert(result or [], list[Record])
         blocks = [own.block_number for own in msgspec.convert(records, list[_Placed], strict=False)]
         # Asked by a transaction's hash, its rows leave that out.
@@ -172,15 +173,15 @@ class Etherscan(rpc.Reader):
         return _Listed(explorer.read_rows(self.chain, kept), blocks, reply.status == _INCOMPLETE)
 
     def _proxied(self, kind: Any, content: bytes) -> Any:
-        reply = msgspec.json.decode(content, type=_Envelope)
+        reply = msgspec.convert(explorer.decoded(content), _Envelope)
         if not reply.status:
             return rpc.result_of(kind, content)
         if _NO_PROXY.search(reply.message):
             raise rpc.UnofferedError
-        raise self._refusal(reply, msgspec.json.decode(reply.result))
+        raise self._refusal(reply)
 
-    def _refusal(self, reply: _Envelope, result: object) -> BadReplyError:
-        said = result if result and isinstance(result, str) else reply.message
+    def _refusal(self, reply: _Envelope) -> BadReplyError:
+        said = reply.result if reply.result and isinstance(reply.result, str) else reply.message
         bad = rpc.refusal(said)
         if not bad.refusal and _KEY_TROUBLE.search(said):
             problem = f"refused the key in {key_variable(self.chain)}"

@@ -5,6 +5,8 @@ import json
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
+import msgspec
+
 from riskline.domain.coverage import Point
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.transfers import Source, Transfer
@@ -38,8 +40,16 @@ class Explorer(Protocol):
     def history(self, address: str, after: Point | None, through: Point) -> AsyncIterator[Page]:
         """Each of its listings in turn, the oldest rows first."""
 
-    async def before(self, address: str, payment: Transfer) -> list[ReadRow]:
-        """The last page of the listings of that payment's asset, up to it."""
+    def before(self, payment: Transfer) -> AsyncIterator[list[ReadRow]]:
+        """Its sender's listings of that asset, a page at a time, backward from the payment."""
+
+
+def decoded(content: bytes) -> Any:
+    """A token's name may be any bytes at all, and must not spoil its holder's history."""
+    try:
+        return json.loads(content.decode(errors="replace"))
+    except ValueError:
+        raise msgspec.DecodeError from None
 
 
 def read_rows(chain: str, records: Iterable[Mapping[str, Any]]) -> list[ReadRow]:

@@ -1,13 +1,17 @@
 """Which of an address's receipts paid for its payments, and in what shares."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
 from riskline.domain import assets
+from riskline.domain.addresses import NOBODY, key
 from riskline.domain.transfers import Transfer
+
+# Anyone can make tokens, so those who paid in an unknown one are looked at later.
+_UNKNOWN_TOKENS_WEIGHT = 0.5
 
 
 class Claim(NamedTuple):
@@ -17,14 +21,29 @@ class Claim(NamedTuple):
     # With a wrapper counted as its coin.
     asset: str
     time: int
-    # Shares add up to all of the money. Weights rank, and allow for old turnover as exposure does.
+    # Shares add up to all of the money, and say how much was traced.
     share: float
+    # Weights say what to fetch. Each is the most that any reading of the history gives it.
     weight: float
     payment: Transfer | None = None
+    # What its payee gave in other assets, in the same transaction.
+    given_for_it: tuple[Transfer, ...] = ()
 
     @classmethod
     def on(cls, payment: Transfer, share: float, weight: float) -> "Claim":
         return cls(payment.sender, kin(payment), payment.time, share, weight, payment)
+
+
+class _Step(NamedTuple):
+    """One transaction's receipts in one asset."""
+
+    receipts: list[Transfer]
+    other_payments: tuple[Transfer, ...]
+    received: int
+    # Of that, what was not paid out again at once.
+    kept: int
+    held_before: int
+    received_until: int
 
 
 @dataclass
@@ -37,16 +56,6 @@ class _Carried:
     weight_by_turnover: float = 0.0
 
 
-class _Step(NamedTuple):
-    """One transaction that paid the address."""
-
-    time: int
-    # Each with the part that it made up of what was held just after it.
-    receipts: list[tuple[Transfer, float]]
-    paid_assets: set[str]
-    received_until: dict[str, int]
-
-
 def kin(transfer: Transfer) -> str:
     is_wrapped = transfer.asset == assets.wrapper(transfer.chain)
     return assets.coin(transfer.chain).id if is_wrapped else transfer.asset
@@ -54,63 +63,81 @@ def kin(transfer: Transfer) -> str:
 
 def of_value(transfers: Iterable[Transfer]) -> list[Transfer]:
     """Wrapping changes nobody's holdings."""
-    return [
-        own
-        for own in transfers
-        if own.amount
-        and own.moves_funds
-        and assets.wrapper(own.chain) not in (own.sender, own.payee)
-    ]
+    moving = (own for own in transfers if own.amount and own.moves_funds)
+    return [own for own in moving if assets.wrapper(own.chain) not in (own.sender, own.payee)]
 
 
 def behind(address: str, history: Sequence[Transfer], claims: Sequence[Claim]) -> list[Claim]:
     """The claims on its funders. What no receipt explains is in none of them."""
-    waiting = sorted(claims, key=lambda claim: claim.time)
-    steps, carried = _steps(address, history), defaultdict[str, _Carried](_Carried)
-    # Claims that have yet to meet a receipt in their asset, and so to learn its turnover.
-    unspread: dict[str, float] = defaultdict(float)
-    found = []
+    steps = _steps(address, history)
+    return [
+        found
+        for asset in {claim.asset for claim in claims}
+        for found in _back_through(steps[asset], [own for own in claims if own.asset == asset])
+    ]
+
+
+def _back_through(steps: Sequence[_Step], claims: list[Claim]) -> Iterator[Claim]:
+    waiting, carried = sorted(claims, key=lambda claim: claim.time), _Carried()
+    # Order within a second may be unknown, so no receipt in it lessens these claims' weights.
+    of_this_second: list[Claim] = []
     for step in reversed(steps):
-        while waiting and waiting[-1].time >= step.time:
+        first = step.receipts[0]
+        carried.weight += sum(own.weight for own in of_this_second if own.time > first.time)
+        of_this_second = [own for own in of_this_second if own.time == first.time]
+        passed_on = 0.0
+        while waiting and waiting[-1].time >= first.time:
             claim = waiting.pop()
-            carried[claim.asset].share += claim.share
-            carried[claim.asset].weight += claim.weight
-            unspread[claim.asset] += claim.weight
-        for receipt, part in reversed(step.receipts):
-            own = carried[asset := kin(receipt)]
-            own.weight_by_turnover += unspread.pop(asset, 0) / step.received_until[asset]
-            share = own.share * part
-            weight = max(own.weight * part, own.weight_by_turnover * receipt.amount)
-            own.share, own.weight = own.share - share, own.weight * (1 - part)
-            # What a swap gives carries what was paid for it.
-            given = step.paid_assets - {asset}
-            for other in given:
-                carried[other].share += share / len(given)
-                carried[other].weight += weight
-                unspread[other] += weight
-            if weight and not given:
-                found.append(Claim.on(receipt, share, weight))
-    return found
+            carried.share += claim.share
+            carried.weight_by_turnover += claim.weight / step.received_until
+            if claim.time == first.time:
+                of_this_second.append(claim)
+            else:
+                carried.weight += claim.weight
+        # A forwarder pays with what the same transaction brought it.
+        for index, claim in enumerate(of_this_second):
+            if claim.payment and claim.payment.hash == first.hash:
+                taken = min(
+                    claim.share * min(step.received / claim.payment.amount, 1), carried.share
+                )
+                passed_on, carried.share = passed_on + taken, carried.share - taken
+                of_this_second[index] = claim._replace(payment=None)
+
+        # A loan that is repaid at once leaves what was held as it was.
+        part = step.kept / (step.held_before + step.kept) if step.kept else 0
+        share = passed_on + carried.share * part
+        weight = carried.weight + sum(claim.weight for claim in of_this_second)
+        weight *= step.received / (step.held_before + step.received)
+        weight = max(weight, carried.weight_by_turnover * step.received, share)
+        carried.share, carried.weight = carried.share * (1 - part), carried.weight * (1 - part)
+        for receipt in step.receipts if weight else ():
+            own = receipt.amount / step.received
+            claim = Claim.on(receipt, share * own, weight * own)
+            yield claim._replace(given_for_it=step.other_payments)
 
 
-def _steps(address: str, history: Sequence[Transfer]) -> list[_Step]:
-    held: dict[str, int] = defaultdict(int)
-    received: dict[str, int] = defaultdict(int)
-    steps = []
-    ordered = sorted(of_value(history), key=lambda own: (own.order[:20], own.hash))
+def _steps(address: str, history: Sequence[Transfer]) -> dict[str, list[_Step]]:
+    held, received = Counter[str](), Counter[str]()
+    steps: dict[str, list[_Step]] = defaultdict(list)
+    # An explorer gives no position for inner transfers, so only the hash keeps a transaction whole.
+    positions = {own.hash: own.position for own in history if own.position is not None}
+    ordered = sorted(
+        of_value(history),
+        key=lambda own: (own.time, own.block or 0, positions.get(own.hash, -1), own.hash),
+    )
     for _, group in groupby(ordered, key=lambda own: own.hash):
-        legs, receipts = list(group), []
-        for leg in (leg for leg in legs if leg.payee == address):
-            held[kin(leg)] += leg.amount
-            received[kin(leg)] += leg.amount
-            receipts.append((leg, leg.amount / held[kin(leg)]))
-        # Anyone can log a payment of a token that the address never had.
-        paid = [leg for leg in legs if leg.sender == address and received[kin(leg)]]
-        for leg in paid:
-            held[kin(leg)] = max(held[kin(leg)] - leg.amount, 0)
-        if receipts:
-            until = {kin(leg): received[kin(leg)] for leg, _ in receipts}
-            steps.append(_Step(legs[0].time, receipts, set(map(kin, paid)), until))
+        legs = list(group)
+        payments = [leg for leg in legs if leg.sender == address]
+        for asset in set(map(kin, legs)):
+            receipts = [leg for leg in legs if leg.payee == address and kin(leg) == asset]
+            came = sum(leg.amount for leg in receipts)
+            net = came - sum(leg.amount for leg in payments if kin(leg) == asset)
+            received[asset] += came
+            if receipts:
+                others = tuple(leg for leg in payments if kin(leg) != asset)
+                step = _Step(receipts, others, came, max(net, 0), held[asset], received[asset])
+                steps[asset].append(step)
+            held[asset] = max(held[asset] + net, 0)
     return steps
 
 
@@ -129,9 +156,35 @@ def on_holdings(
 
 
 def payers(claim: Claim, transaction: Sequence[Transfer]) -> list[Claim]:
-    """Who paid for what a pool or a router sent on: those who got nothing back, or its sender."""
-    legs = [leg for leg in of_value(transaction) if leg.sender != claim.address]
-    payees = {leg.payee for leg in of_value(transaction)}
-    paying = [leg for leg in legs if leg.sender not in payees]
-    paying = paying or [leg for leg in legs if leg.sender == transaction[0].sender]
-    return [Claim.on(leg, claim.share / len(paying), claim.weight) for leg in paying]
+    """Who paid for what a pool or a router sent on: everyone who came out with less of an asset.
+
+    The share goes to those among them that are no pool: its payee, or who got nothing for it.
+    """
+    legs, net = of_value(transaction), Counter[tuple[str, str]]()
+    for leg in legs:
+        net[leg.sender, kin(leg)] -= leg.amount
+        net[leg.payee, kin(leg)] += leg.amount
+    paying = [
+        leg
+        for leg in legs
+        if net[leg.sender, kin(leg)] < 0 and leg.sender != claim.address
+        if key(leg.sender) != NOBODY
+    ]
+    paid_in = Counter[str]()
+    for leg in paying:
+        paid_in[kin(leg)] += leg.amount
+    weights = [
+        leg.amount
+        / paid_in[kin(leg)]
+        * (1 if assets.shipped(leg.chain, leg.asset) else _UNKNOWN_TOKENS_WEIGHT)
+        for leg in paying
+    ]
+    gainers = {party for (party, _), amount in net.items() if amount > 0}
+    gainers -= {claim.payment.payee} if claim.payment else set()
+    parts = [
+        0 if leg.sender in gainers else weight for leg, weight in zip(paying, weights, strict=True)
+    ]
+    return [
+        Claim.on(leg, claim.share * part / (sum(parts) or 1), claim.weight * weight)
+        for leg, weight, part in zip(paying, weights, parts, strict=True)
+    ]

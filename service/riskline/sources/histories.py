@@ -51,6 +51,21 @@ class Histories:
                 return Found.WHOLE
             return await self._fetch(address, known, final, list(filter(None, new)))
 
+    async def last_receipts(self, payment: Transfer) -> list[Transfer]:
+        """Those of a hub, in that asset, from a page before the payment or until they cover it."""
+        rows: list[ReadRow] = []
+        async for page in self._explorer.before(payment):
+            rows += (
+                row
+                for row in page
+                if row.transfer.payee == payment.sender and funding.of_value([row.transfer])
+                if funding.kin(row.transfer) == funding.kin(payment)
+            )
+            if sum(row.transfer.amount for row in rows) >= payment.amount:
+                break
+        await self.record(receipts := occurrences.numbered(rows))
+        return receipts
+
     async def record(self, transfers: Sequence[Transfer]) -> None:
         for part in bulk.in_parts(transfers, _ROWS_AT_ONCE):
             await self._ledger.database.changing(self._ledger.record, part)

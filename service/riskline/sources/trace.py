@@ -4,7 +4,7 @@ It brings rows into the ledger and says how much it covered. The ledger works ou
 """
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from functools import partial
 
@@ -12,8 +12,7 @@ from riskline.domain import addresses
 from riskline.domain.addresses import NOBODY
 from riskline.domain.coverage import Coverage, History, Point
 from riskline.domain.policy import ListKind
-from riskline.domain.transfers import END_OF_TIME, Kind, Source, Transfer
-from riskline.files.transfers import occurrences
+from riskline.domain.transfers import Kind, Source, Transfer
 from riskline.ledger.ledger import Ledger
 from riskline.sources import funding
 from riskline.sources.explorer import Explorer
@@ -21,14 +20,18 @@ from riskline.sources.funding import Claim
 from riskline.sources.histories import Found, Histories
 from riskline.sources.turns import reading
 from riskline.store.backends.database import Connection
-from riskline.store.ledger import accounts, policies, taints, transfers
+from riskline.store.ledger import accounts, policies, transfers
 from riskline.store.sources.traces import Job
 
 MOST_ADDRESSES = 25
 # Of payments from services and hubs, to see who paid for them.
 MOST_TRANSACTIONS = 8
 LEAST_WEIGHT = 0.02
-# Money can go in circles, and each round is worked through from the ledger.
+# Of the money, what may be left with funders under that weight while the budget lasts.
+_MOST_LEFT = 0.1
+_MOST_SAMPLES = 8
+_MAIN_FUNDER = 0.25
+# With those that fetch nothing.
 _MOST_STEPS = 200
 _ROWS_READ = 20_000
 
@@ -45,7 +48,8 @@ class Trace:
         self._found: dict[str, Found] = {}
         self._kinds: dict[str, set[ListKind]] = {}
         self._opened: dict[str, list[Transfer]] = {}
-        self._sampled: set[str] = set()
+        self._weighed: dict[Transfer | None, float] = {}
+        self._samples = 0
         self._at_lists = self._at_hubs = 0.0
 
     async def run(self, job: Job) -> Coverage:
@@ -79,15 +83,24 @@ class Trace:
                 await self._add(await asyncio.to_thread(funding.behind, address, history, claims))
 
     def _weightiest(self) -> str:
+        """Small funders are read too while they hold much together, or splitting would hide it."""
         has_room = len(self._found) < MOST_ADDRESSES
-        weights = {
-            address: sum(claim.weight for claim in claims)
+        open_claims = {
+            address: claims
             for address, claims in self._claims.items()
             if not self._is_an_end(address)
             if has_room or address in self._found or self._is_a_service(address)
         }
+        weights = {key: sum(claim.weight for claim in own) for key, own in open_claims.items()}
         best = max(weights, key=weights.__getitem__, default="")
-        return best if weights.get(best, 0) >= LEAST_WEIGHT else ""
+        if weights.get(best, 0) >= LEAST_WEIGHT:
+            return best
+        shares = {
+            address: sum(claim.share for claim in claims)
+            for address, claims in open_claims.items()
+            if not self._is_a_service(address)
+        }
+        return max(shares, key=shares.__getitem__) if sum(shares.values()) >= _MOST_LEFT else ""
 
     async def _follow(self, address: str, claims: list[Claim]) -> None:
         if self._is_an_end(address):
@@ -95,18 +108,17 @@ class Trace:
             return
         payments = [claim.payment for claim in claims]
         if self._is_a_service(address):
-            await self._look_behind(claims)
+            await self._look_behind(claims, explained=True)
         elif (found := await self._fetch(address, payments)) is Found.HUB:
-            await self._sample(max(claims, key=lambda claim: claim.weight))
-            await self._look_behind(claims)
+            explained = await self._sample(max(claims, key=lambda claim: claim.weight))
+            await self._look_behind(claims, explained=explained)
         else:
             read = partial(self._history, address, max(claim.time for claim in claims))
             history = await reading(self._ledger.database, read)
             onward = await asyncio.to_thread(funding.behind, address, history, claims)
             # What a cut history shows is worth following, but vouches for nothing.
-            await self._add(
-                [own._replace(share=0) if found is Found.CUT else own for own in onward]
-            )
+            cut = found is Found.CUT
+            await self._add([own._replace(share=0) if cut else own for own in onward])
 
     async def _fetch(self, address: str, payments: Sequence[Transfer | None]) -> Found:
         if self._found.get(address) is Found.CUT:
@@ -117,38 +129,64 @@ class Trace:
         self._found[address] = await self._histories.fetch(address, self._final, payments)
         return self._found[address]
 
-    async def _look_behind(self, claims: list[Claim]) -> None:
+    async def _look_behind(self, claims: list[Claim], *, explained: bool) -> None:
         """A pool or a router pays out what someone paid in, in the same transaction."""
         for claim in sorted(claims, key=lambda claim: -claim.weight):
-            paid, onward = claim.payment, []
-            by_a_contract = paid and paid.kind is not Kind.EXTERNAL and paid.source > Source.TABLE
-            if paid and by_a_contract and claim.weight >= LEAST_WEIGHT:
-                if paid.hash not in self._opened and len(self._opened) < MOST_TRANSACTIONS:
-                    self._opened[paid.hash] = await self._explorer.transaction(paid.hash)
-                    await self._histories.record(self._opened[paid.hash])
-                if paid.hash not in self._opened:
-                    continue
-                onward = funding.payers(claim, self._opened[paid.hash])
-            self._at_hubs += 0 if onward else claim.share
+            legs = await self._transaction_of(claim)
+            onward = funding.payers(claim, legs or claim.given_for_it)
+            ends_here = explained and legs is not None
+            if ends_here and not any(own.share for own in onward):
+                self._at_hubs += claim.share
             await self._add(onward)
 
-    async def _sample(self, claim: Claim) -> None:
-        """A thief can make a hub. If its latest funders are tainted, its rows are kept."""
-        if claim.payment is None or claim.address in self._sampled:
-            return
-        self._sampled.add(claim.address)
-        rows = occurrences.numbered(await self._explorer.before(claim.address, claim.payment))
-        senders = {own.sender for own in funding.of_value(rows) if own.payee == claim.address}
-        await self._read_lists(senders)
-        named = [accounts.named(own, self._chain) for own in senders if not self._is_a_service(own)]
-        tainted = await reading(self._ledger.database, partial(taints.traced, own=named))
-        if tainted or any(ListKind.DENY in self._kinds[own] for own in senders):
-            await self._histories.record(rows)
+    async def _transaction_of(self, claim: Claim) -> list[Transfer] | None:
+        """Empty where nobody else can have paid, or it matters little. None past the budget."""
+        paid = claim.payment
+        if paid and paid.hash in self._opened:
+            return self._opened[paid.hash]
+        if not paid or paid.kind is Kind.EXTERNAL or paid.source is Source.TABLE:
+            return []
+        if claim.weight < LEAST_WEIGHT:
+            return []
+        if len(self._opened) == MOST_TRANSACTIONS:
+            return None
+        self._opened[paid.hash] = await self._explorer.transaction(paid.hash)
+        await self._histories.record(self._opened[paid.hash])
+        return self._opened[paid.hash]
+
+    async def _sample(self, claim: Claim) -> bool:
+        """A thief can make a hub, so its last receipts are kept, and its main funders followed.
+
+        Returns whether those receipts could have paid the claim's payment.
+        """
+        if claim.payment is None or self._samples == _MOST_SAMPLES:
+            return False
+        self._samples += 1
+        receipts = await self._histories.last_receipts(claim.payment)
+        whole, by_funder = sum(own.amount for own in receipts), Counter[str]()
+        for own in receipts:
+            by_funder[own.sender] += own.amount
+        await self._add(
+            [
+                Claim.on(own, 0, claim.weight * own.amount / whole / 2)
+                for own in receipts
+                if by_funder[own.sender] >= _MAIN_FUNDER * whole
+            ]
+        )
+        return whole >= claim.payment.amount
 
     async def _add(self, claims: list[Claim]) -> None:
-        await self._read_lists({claim.address for claim in claims})
-        for claim in claims:
-            self._claims[claim.address].append(claim)
+        # What a swap gives carries the exposure of what was paid for it.
+        given = [Claim.on(leg, 0, claim.weight) for claim in claims for leg in claim.given_for_it]
+        await self._read_lists({claim.address for claim in (*claims, *given)})
+        for claim in (*claims, *given):
+            is_new = claim.weight > self._weighed.get(claim.payment, 0)
+            self._weighed[claim.payment] = max(claim.weight, self._weighed.get(claim.payment, 0))
+            # Money can go in circles. Only its share is worth taking round again.
+            if is_new or claim.share:
+                self._claims[claim.address].append(
+                    claim if is_new else claim._replace(weight=claim.share)
+                )
 
     def _end(self, address: str, claims: list[Claim]) -> None:
         share = sum(claim.share for claim in claims)
@@ -179,7 +217,7 @@ class Trace:
         self, job: Job, connection: Connection
     ) -> tuple[list[Transfer], dict[str, float]]:
         """Its history, and the dollars in the smallest unit of each known asset in that."""
-        history = self._history(job.address, min(job.time, END_OF_TIME), connection)
+        history = self._history(job.address, job.time, connection)
         valuer = self._ledger.valuer(connection)
         known = filter(
             None, (valuer.asset(self._chain, name) for name in {t.asset for t in history})

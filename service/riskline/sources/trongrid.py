@@ -124,9 +124,15 @@ class TronGrid:
             else:
                 yield Page([], Point(after.block if after else 0, latest))
 
-    async def before(self, address: str, payment: Transfer) -> list[ReadRow]:
-        listing = _TOKENS if payment.kind is Kind.TOKEN else _COIN
-        return (await self._page(address, listing, 0, payment.time, "desc")).rows
+    async def before(self, payment: Transfer) -> AsyncIterator[list[ReadRow]]:
+        listing, fingerprint = _TOKENS if payment.kind is Kind.TOKEN else _COIN, ""
+        for _ in range(explorer.MOST_ROWS // PAGE):
+            rows, fingerprint = await self._page(
+                payment.sender, listing, 0, payment.time, "desc", fingerprint
+            )
+            yield rows
+            if not fingerprint:
+                return
 
     async def _page(
         self, address: str, listing: str, first: int, last: int, order: str, fingerprint: str = ""
@@ -153,7 +159,7 @@ class TronGrid:
 
 
 def _object(content: bytes) -> Record:
-    reply = msgspec.json.decode(content, type=Record)
+    reply = msgspec.convert(explorer.decoded(content), Record)
     if "Error" in reply or reply.get("success") is False:
         raise rpc.refusal(str(reply.get("Error") or reply.get("error") or "no success"))
     return reply
