@@ -15,7 +15,7 @@ ROLES = ("scorer", "reviewer", "auditor", "admin")
 # An admin may call everything. A new RPC fails the test until it is listed here.
 ALLOWED = {
     ("scorer",): """Score ScoreStream ScoreGraph RecordTransfers ScoreTransfers WithdrawBlock
-        CheckWithdrawal""",
+        CheckTransaction CheckWithdrawal""",
     ("scorer", "reviewer", "auditor"): """GetDecision ListDecisions GetModel WatchEvents GetAddress
         ListAssets ServerReflectionInfo""",
     ("reviewer", "auditor"): """ReplayDecision ListCases GetCase ExportCase ExportSubject

@@ -77,7 +77,7 @@ def test_a_verdict_covers_only_the_decisions_that_were_seen_and_labels_the_worst
     case = change(desk, rules.resolve, desk.case(seen.id), verdict=ILLICIT)
     event = last_event(desk, case)
     assert (case.lead, event.covered_ids) == (flagged, [seen.decision.id, flagged.id, cleared.id])
-    assert json.loads(messages.body(event))["data"]["otherDecisionIds"] == event.covered_ids[1:]
+    assert json.loads(messages.body(desk.database, event))["data"]["otherDecisionIds"] == event.covered_ids[1:]
     [(_, inputs)] = labels.from_verdicts(desk.database, PROVENANCE.model, "", 10)
     assert inputs.transaction.subject_id == "other"
 
@@ -145,7 +145,7 @@ def test_the_outcome_follows_the_route_and_then_the_verdict_as_webhooks_do(desk)
         case = desk.open(decision.id, "first", "a complaint")
         assert (outcome(desk, decision), desk.open(decision.id, "second", "")) == ("PENDING", case)
         change(desk, rules.resolve, case, verdict=verdict)
-        sent = json.loads(messages.body(last_event(desk, case)))["data"]["outcome"]
+        sent = json.loads(messages.body(desk.database, last_event(desk, case)))["data"]["outcome"]
         assert outcome(desk, decision) == sent.upper() == expected
 
 
