@@ -12,63 +12,23 @@ from riskline.console import queue_view
 from riskline.console.rendering import render, write
 from riskline.console.visitors import Visitor
 from riskline.domain import limits
-from riskline.domain.cases import Case, CaseFilter, CaseState
+from riskline.domain.cases import Case
 from riskline.domain.decisions import Decision, Inputs
 from riskline.domain.errors import NotFoundError, RisklineError
 from riskline.engines.base import Device, Runtime
 from riskline.models.opener import Opener
 from riskline.models.replay import Replayer
-from riskline.review import evidence, labels, neighbourhood, overview, subjects
+from riskline.review import evidence, labels, neighbourhood, subjects
 from riskline.review.desk import ReviewDesk
 from riskline.store.log import decisions
 
-_PAGE_ROWS = 50
-_MOST_COUNTED = 10_000
-_TREND_DAYS = 14
-
 
 class Pages:
-    def __init__(self, desk: ReviewDesk, models: list[str]) -> None:
-        self.desk, self._database, self._models = desk, desk.database, models
+    def __init__(self, desk: ReviewDesk) -> None:
+        self.desk, self._database = desk, desk.database
         # On one core, whatever serves callers, and one at a time: it may take a whole graph.
         self._replayer = Replayer(desk.database, Opener(Runtime.ONNX, Device.CPU, 1))
         self._one_replay = threading.Lock()
-
-    def queue(self, visitor: Visitor) -> Response:
-        query = visitor.request.query_params
-        view, after = queue_view.read_view(query), queue_view.read_position(query.get("after", ""))
-        cases = self.desk.queue(view.wanted, after, _PAGE_ROWS + 1)
-        return render(
-            visitor,
-            "queue.html",
-            view=view,
-            cases=cases[:_PAGE_ROWS],
-            more=len(cases) > _PAGE_ROWS,
-            models=self._models,
-            matches=self._count(view.wanted),
-            waiting=self._count(CaseFilter()),
-            awaiting=self._count(CaseFilter((CaseState.AWAITING_APPROVAL,))),
-            reopening=self._count(CaseFilter((CaseState.RESOLVED,), reopening=True)),
-            four_eyes=self.desk.settings.four_eyes,
-            previous=self._previous(visitor),
-            none_free="none_free" in query,
-        )
-
-    def queue_csv(self, visitor: Visitor) -> Response:
-        wanted = queue_view.read_view(visitor.request.query_params).wanted
-        rows = queue_view.as_csv(self.desk, wanted)
-        return StreamingResponse(rows, media_type="text/csv", headers=_download("cases.csv"))
-
-    def overview(self, visitor: Visitor) -> Response:
-        return render(
-            visitor,
-            "overview.html",
-            models=overview.by_model(self._database, self._models),
-            people=overview.by_person(self._database),
-            days=overview.recent_days(self._database, _TREND_DAYS),
-            window_days=overview.WINDOW_DAYS,
-            audit_share=self.desk.settings.audit_share,
-        )
 
     def search(self, visitor: Visitor) -> Response:
         query = visitor.request.query_params
@@ -91,7 +51,7 @@ class Pages:
             others=subjects.other_verdicts(self._database, [lead[0], *own]),
             view=queue_view.read_view(visitor.request.query_params),
             four_eyes=self.desk.settings.four_eyes,
-            previous=self._previous(visitor),
+            previous=case_just_left(self.desk, visitor),
         )
 
     def decision(self, visitor: Visitor) -> Response:
@@ -140,17 +100,14 @@ class Pages:
             "levels": neighbourhood.around(self._database, decision, inputs.transaction.parent_ids),
         }
 
-    def _count(self, wanted: CaseFilter) -> str:
-        count = self.desk.count(wanted, _MOST_COUNTED)
-        return f"{count:,}{'+' * (count == _MOST_COUNTED)}"
 
-    def _previous(self, visitor: Visitor) -> Case | None:
-        """The case just left, as the store has it: an address cannot put words on the page."""
-        case_id = visitor.request.query_params.get("previous")
-        try:
-            return self.desk.case(case_id) if case_id else None
-        except NotFoundError:
-            return None
+def case_just_left(desk: ReviewDesk, visitor: Visitor) -> Case | None:
+    """As the store has it: an address cannot put words on the page."""
+    case_id = visitor.request.query_params.get("previous")
+    try:
+        return desk.case(case_id) if case_id else None
+    except NotFoundError:
+        return None
 
 
 def _spooled(fill: Callable[[IO[bytes]], None], name: str = "") -> Response:
@@ -164,9 +121,9 @@ def _spooled(fill: Callable[[IO[bytes]], None], name: str = "") -> Response:
     file.seek(0)
     pieces = iter(lambda: file.read(1 << 16), b"")
     if name:
-        return StreamingResponse(pieces, 200, _download(name), "application/json")
+        return StreamingResponse(pieces, 200, as_download(name), "application/json")
     return StreamingResponse(pieces, media_type="text/html")
 
 
-def _download(name: str) -> dict[str, str]:
+def as_download(name: str) -> dict[str, str]:
     return {"content-disposition": f'attachment; filename="{name}"'}

@@ -90,7 +90,7 @@ def lenient(text: str) -> Address:
 
 def key(text: str) -> str:
     """What any id is looked up by. It refuses nothing."""
-    size = len(text)
+    size = len(text := text.strip())
     if size == 42 and _PLAIN_EVM.fullmatch(text):
         return text
     if size < 33 or size > 91 or ":" in text:

@@ -189,6 +189,15 @@ class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.V
     """A followed chain had a payment to an own address."""
     EVENT_KIND_TRANSFER_WITHDRAWN: _EventKind.ValueType  # 32
     """A transfer that was decided on has left the chain."""
+    EVENT_KIND_DECISION_GOVERNED: _EventKind.ValueType  # 33
+    """A later decision on a settled case's transfer, which takes that case's outcome."""
+    EVENT_KIND_ADDRESS_DENIED: _EventKind.ValueType  # 34
+    """A case's address was put on the deny list, or taken off it, from that case."""
+    EVENT_KIND_DENIAL_REMOVED: _EventKind.ValueType  # 35
+    EVENT_KIND_EVIDENCE_EXPORTED: _EventKind.ValueType  # 36
+    EVENT_KIND_CUSTOMER_ERASED: _EventKind.ValueType  # 37
+    EVENT_KIND_SIGNED_IN: _EventKind.ValueType  # 38
+    """By OpenID Connect."""
 
 class EventKind(_EventKind, metaclass=_EventKindEnumTypeWrapper):
     """Later releases may add kinds; skip those that you do not know."""
@@ -234,6 +243,15 @@ EVENT_KIND_DEPOSIT_DECIDED: EventKind.ValueType  # 31
 """A followed chain had a payment to an own address."""
 EVENT_KIND_TRANSFER_WITHDRAWN: EventKind.ValueType  # 32
 """A transfer that was decided on has left the chain."""
+EVENT_KIND_DECISION_GOVERNED: EventKind.ValueType  # 33
+"""A later decision on a settled case's transfer, which takes that case's outcome."""
+EVENT_KIND_ADDRESS_DENIED: EventKind.ValueType  # 34
+"""A case's address was put on the deny list, or taken off it, from that case."""
+EVENT_KIND_DENIAL_REMOVED: EventKind.ValueType  # 35
+EVENT_KIND_EVIDENCE_EXPORTED: EventKind.ValueType  # 36
+EVENT_KIND_CUSTOMER_ERASED: EventKind.ValueType  # 37
+EVENT_KIND_SIGNED_IN: EventKind.ValueType  # 38
+"""By OpenID Connect."""
 Global___EventKind: _TypeAlias = EventKind  # noqa: Y015
 
 @_typing.final

@@ -21,7 +21,6 @@ from riskline.api.operations import Operations
 from riskline.api.parts import Parts
 from riskline.api.settings import Settings
 from riskline.console import site
-from riskline.console.pages import Pages
 from riskline.console.visitors import Door
 
 _HEAD_BYTES = 64 * 1024
@@ -45,7 +44,7 @@ class HttpServer(uvicorn.Server):
         front = connect.ConnectFront(operations, loopback=loopback, mutual_tls=bool(authority))
         self.drain = front.drain
         door = Door(parts.keyring, parts.database, loopback=loopback)
-        console = site.routes(door, Pages(parts.desk, list(parts.registry.slots)))
+        console = site.routes(door, parts.desk, parts.registry)
         pages = Starlette(routes=[*_open_routes(parts, operations, is_ready), *console])
 
         # Calls skip Starlette's router and middleware, which they do not need.

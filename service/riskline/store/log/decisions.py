@@ -121,7 +121,7 @@ def with_terms(
 
     def has_term(decision: Decision) -> bool:
         own = terms.beside_ids(decision.screening, decision.lineage)
-        own += decision.transaction_id, decision.subject_id
+        own += decision.transaction_id, decision.subject_id, decision.subject_id.strip()
         return not wanted.isdisjoint(map(str.casefold, own))
 
     found = (s for s in _read(connection, map(int, places), hashes) if has_term(s.decision))

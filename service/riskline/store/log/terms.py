@@ -48,6 +48,9 @@ def of_rows(
     if any(subject_ids):
         texts += filter(None, subject_ids)
         rows += (row for row, subject in enumerate(subject_ids) if subject)
+        padded = [row for row, subject in enumerate(subject_ids) if subject != subject.strip()]
+        texts += (subject_ids[row].strip() for row in padded)
+        rows += padded
     for row, own in details.items():
         if own.screening or own.lineage:
             texts += (found := beside_ids(own.screening, own.lineage))

@@ -1,0 +1,60 @@
+"""The queue and the overview. These run off the event loop."""
+
+from starlette.responses import Response, StreamingResponse
+
+from riskline.console import queue_view
+from riskline.console.pages import as_download, case_just_left
+from riskline.console.rendering import render
+from riskline.console.visitors import Visitor
+from riskline.domain.cases import CaseFilter, CaseState
+from riskline.review import overview
+from riskline.review.desk import ReviewDesk
+
+_PAGE_ROWS = 50
+_MOST_COUNTED = 10_000
+_TREND_DAYS = 14
+
+
+class QueuePages:
+    def __init__(self, desk: ReviewDesk, models: list[str]) -> None:
+        self.desk, self._database, self._models = desk, desk.database, models
+
+    def queue(self, visitor: Visitor) -> Response:
+        query = visitor.request.query_params
+        view, after = queue_view.read_view(query), queue_view.read_position(query.get("after", ""))
+        cases = self.desk.queue(view.wanted, after, _PAGE_ROWS + 1)
+        return render(
+            visitor,
+            "queue.html",
+            view=view,
+            cases=cases[:_PAGE_ROWS],
+            more=len(cases) > _PAGE_ROWS,
+            models=self._models,
+            matches=self._count(view.wanted),
+            waiting=self._count(CaseFilter()),
+            awaiting=self._count(CaseFilter((CaseState.AWAITING_APPROVAL,))),
+            reopening=self._count(CaseFilter((CaseState.RESOLVED,), reopening=True)),
+            four_eyes=self.desk.settings.four_eyes,
+            previous=case_just_left(self.desk, visitor),
+            none_free="none_free" in query,
+        )
+
+    def queue_csv(self, visitor: Visitor) -> Response:
+        wanted = queue_view.read_view(visitor.request.query_params).wanted
+        rows = queue_view.as_csv(self.desk, wanted)
+        return StreamingResponse(rows, media_type="text/csv", headers=as_download("cases.csv"))
+
+    def overview(self, visitor: Visitor) -> Response:
+        return render(
+            visitor,
+            "overview.html",
+            models=overview.by_model(self._database, self._models),
+            people=overview.by_person(self._database),
+            days=overview.recent_days(self._database, _TREND_DAYS),
+            window_days=overview.WINDOW_DAYS,
+            audit_share=self.desk.settings.audit_share,
+        )
+
+    def _count(self, wanted: CaseFilter) -> str:
+        count = self.desk.count(wanted, _MOST_COUNTED)
+        return f"{count:,}{'+' * (count == _MOST_COUNTED)}"

@@ -1,0 +1,8 @@
+"""Let a customer be erased from the log."""
+
+revision = "0009"
+down_revision = "0008"
+
+
+def upgrade() -> None:
+    pass

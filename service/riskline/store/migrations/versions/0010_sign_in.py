@@ -1,0 +1,8 @@
+"""Let keys expire, and people sign in without one."""
+
+revision = "0010"
+down_revision = "0009"
+
+
+def upgrade() -> None:
+    pass
