@@ -21,9 +21,9 @@ ALLOWED = {
     ("reviewer", "auditor"): """ReplayDecision ListCases GetCase ExportCase ExportSubject
         GetOverview ListLabels CompareOnLabels GetPolicy GetLists ListEntries""",
     ("reviewer",): """OpenCase ClaimCase RenewLease ReleaseLease CommentOnCase EscalateCase
-        ResolveCase ApproveCase ReopenCase UpholdVerdict ImportLabels""",
+        ResolveCase ResolveCases ApproveCase ReopenCase UpholdVerdict ImportLabels""",
     ("auditor",): "ListModelVersions ExportModel",
-    (): """CalibrateModel MatchThresholds
+    (): """CalibrateModel MatchThresholds DenyAddress
         RegisterModel ShadowModel PromoteModel RollBackModel ApplyPolicy TestPolicy ImportList
         SetListUrls ChangeList AddAsset ImportPrices""",
 }

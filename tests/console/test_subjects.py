@@ -63,7 +63,7 @@ def test_a_customers_cases_are_traced_settled_together_denied_and_exported(serve
     for text in (
         "stolen",
         "8.25 ETH",
-        "deny list thieves: a heist",
+        "deny list thieves a heist",
         evidence["checkpoint"]["hash"],
     ):
         expect(page.locator("main")).to_contain_text(text)
@@ -83,11 +83,9 @@ def test_a_customer_with_many_addresses_shows_them_all_and_the_denied_first(serv
     client.import_list("late", ListKind.LIST_KIND_DENY, {senders[1]: ""})
     client.import_labels([LateLabel(id=made[0].id, verdict=Verdict.VERDICT_ILLICIT)])
     page.goto(f"{server.http}/subject?id={customer}")
-    shown = [
-        link.get_attribute("title") for link in page.locator("aside a[href^='/subject'] bdi").all()
-    ]
+    shown = [link.get_attribute("title") for link in page.locator(".address :is(h2, dt) bdi").all()]
     assert (shown[0], set(shown)) == (senders[1], set(senders[1:]))
-    expect(page.locator(".rows").first).to_contain_text("labelled illicit")
+    expect(page.get_by_label("Decisions")).to_contain_text("labelled illicit")
 
 
 def test_any_id_finds_a_cleared_decision_which_is_explained_and_can_get_a_case(server, page):

@@ -3,9 +3,9 @@
 from contextlib import closing
 
 from riskline.domain.cases import leaning, severity
-from riskline.review import evidence
 from riskline.store.backends.database import Database
 from tests.released.conftest import only
+from tests.support.scenes import account_of
 from tests.support.stored import run_sql
 
 
@@ -19,7 +19,7 @@ def test_an_open_case_with_several_decisions_gets_its_worst_in_the_upgrade(relea
         released.url, f"UPDATE cases SET state = 'OPEN', probability_rank = 1, leaning = '' {own}"
     )
     with closing(Database(released.url)) as database:
-        case, joined, *_ = evidence.recent(database, case_id)
+        case, _, joined, *_ = account_of(database, case_id)
     made = [decision for decision, _ in joined]
     assert len(made) == 2
     assert case.worst == max(made, key=severity)

@@ -60,8 +60,7 @@ def test_every_change_is_in_the_history_with_its_actor(first, second):
     first.release_lease(case)
     second.escalate_case(case.id, note="large")
     second.resolve_case(second.claim_case(), ILLICIT, note="a mixer")
-    first.reopen_case(case.id)
-    resolved = first.resolve_case(case.id, Verdict.VERDICT_INCONCLUSIVE)
+    resolved = first.resolve_case(first.reopen_case(case.id), Verdict.VERDICT_INCONCLUSIVE)
 
     assert (resolved.state, resolved.reviewer) == (CaseState.CASE_STATE_RESOLVED, "first")
     assert history(first, case) == [
@@ -104,7 +103,7 @@ def test_a_verdict_on_a_lost_lease_is_refused_with_the_reason(first, second):
     with pytest.raises(ConflictError, match=r'lease is lost, and case .* is held by "second"'):
         first.resolve_case(case, LICIT)
     second.resolve_case(taken, ILLICIT)
-    with pytest.raises(ConflictError, match='"second" resolved it as illicit'):
+    with pytest.raises(ConflictError, match='resolved as illicit by "second"'):
         first.resolve_case(case, LICIT)
 
 
@@ -140,7 +139,7 @@ def test_a_transaction_has_one_open_case_even_through_reopening(first):
     case = open_case(first)
     [again] = first.score([transaction(CLEAR, id=case.transaction_id)])
     assert again.case_id == case.id
-    first.resolve_case(case, LICIT)
+    first.resolve_case(first.get_case(case.id).case, LICIT)
     newer = open_case(first, id=case.transaction_id)
     assert newer.id != case.id
     with pytest.raises(ConflictError, match=f"newer open case; work on {newer.id}"):
@@ -162,7 +161,7 @@ def test_labels_are_the_final_conclusive_verdicts_with_their_inputs(first):
 def test_the_export_holds_every_decision_and_event_of_a_case(first):
     case = open_case(first, attributes={"memo": 'café "</script>"'})
     first.score([transaction(CLEAR, id=case.transaction_id)])
-    first.resolve_case(case, ILLICIT, note="two\nlines")
+    first.resolve_case(first.get_case(case.id).case, ILLICIT, note="two\nlines")
     evidence = json.loads(first.export_case(case.id))
 
     opening, attached = evidence["decisions"]

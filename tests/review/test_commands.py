@@ -103,7 +103,7 @@ def test_a_case_and_its_decision_show_the_amount_the_path_and_the_label(server, 
             assert text in shown
     assert "thieves" in command("decisions", "show", denied.id).stdout
     client.import_list("mules", ListKind.LIST_KIND_DENY, {mule: ""})
-    assert "deny list mules" in review("show", exposed.case_id).partition("its address today")[2]
+    assert "deny list mules" in review("show", exposed.case_id).partition("listed")[2]
 
 
 def test_a_label_is_not_guessed_where_the_file_or_the_id_is_ambiguous(server, command, tmp_path):

@@ -22,7 +22,7 @@ from riskline.domain.cases import (
 )
 from riskline.domain.errors import ConflictError, InvalidInputError, TamperedError
 from riskline.domain.roles import Role
-from riskline.review import evidence, labels, rules, subjects
+from riskline.review import labels, rules
 from riskline.review.desk import ReviewDesk, request_of
 from riskline.store import keys
 from riskline.store.backends import bulk
@@ -30,6 +30,7 @@ from riskline.store.backends.database import Database
 from riskline.store.cases import queue
 from riskline.store.log import decisions
 from riskline.webhooks import messages
+from tests.support.scenes import account_of
 from tests.support.stored import PROVENANCE, run_sql, store_call, verify
 
 LICIT, ILLICIT = Verdict.LICIT, Verdict.ILLICIT
@@ -61,7 +62,7 @@ def change(desk, rule, seen, actor="first", **fields):
 
 
 def last_event(desk, case):
-    return evidence.recent(desk.database, case.id).history[-1]
+    return account_of(desk.database, case.id).history[-1]
 
 
 def outcome(desk, decision):
@@ -77,7 +78,10 @@ def test_a_verdict_covers_only_the_decisions_that_were_seen_and_labels_the_worst
     case = change(desk, rules.resolve, desk.case(seen.id), verdict=ILLICIT)
     event = last_event(desk, case)
     assert (case.lead, event.covered_ids) == (flagged, [seen.decision.id, flagged.id, cleared.id])
-    assert json.loads(messages.body(desk.database, event))["data"]["otherDecisionIds"] == event.covered_ids[1:]
+    assert (
+        json.loads(messages.body(desk.database, event))["data"]["otherDecisionIds"]
+        == event.covered_ids[1:]
+    )
     [(_, inputs)] = labels.from_verdicts(desk.database, PROVENANCE.model, "", 10)
     assert inputs.transaction.subject_id == "other"
 
@@ -158,9 +162,7 @@ def test_cases_are_settled_together_or_not_at_all(desk):
     assert desk.case(one.id) == one
     for _ in range(2):
         desk.resolve_together({one.id: 1, other.id: 2}, command)
-    assert [case.id for case in subjects.other_verdicts(desk.database, [one.decision])] == [
-        other.id
-    ]
+    assert [case.id for case, _ in account_of(desk.database, one.id).related.verdicts] == [other.id]
 
 
 def test_revoking_a_persons_last_key_frees_their_cases(desk):
@@ -199,7 +201,7 @@ def test_a_late_label_revises_its_case_so_that_no_verdict_or_approval_misses_it(
     for rule, stale in ((rules.resolve, fresh), (rules.approve, proposed)):
         with pytest.raises(ConflictError, match='label added as illicit by "third"'):
             change(four_eyes, rule, stale, "second", verdict=LICIT)
-        found = evidence.recent(four_eyes.database, stale.id)
+        found = account_of(four_eyes.database, stale.id)
         assert found.late_labels[stale.decision.id][-2:] == ("third", "police")
         assert change(four_eyes, rule, found.case, "second", verdict=LICIT).resolution
 

@@ -28,8 +28,7 @@ def test_four_eyes_needs_a_second_person_whatever_key_or_name_the_first_uses(dat
             with pytest.raises(ConflictError, match="another person must approve"):
                 same.approve_case(proposed)
 
-        first.reopen_case(proposed)
-        changed = first.resolve_case(proposed.id, LICIT)
+        changed = first.resolve_case(first.reopen_case(proposed), LICIT)
         with pytest.raises(ConflictError, match="another verdict now"):
             second.approve_case(proposed)
         final = second.approve_case(changed)

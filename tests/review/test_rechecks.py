@@ -68,7 +68,9 @@ def test_a_newly_denied_party_reopens_a_release_once(service):
     held = service.screen(message("new", "us"))
 
     def release():
-        service.desk.apply(rules.resolve, Command(held.case_id, "a", verdict=Verdict.LICIT))
+        seen = service.desk.case(held.case_id).revision
+        verdict = Command(held.case_id, "a", verdict=Verdict.LICIT, revision=seen)
+        service.desk.apply(rules.resolve, verdict)
 
     release()
     deny(service, "new")

@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack, contextmanager
 
 from riskline.api import checks
 from riskline.api.transfer_requests import read_transfers_call
-from riskline.scoring.pipeline import Pipeline
 from riskline.sources import running
 from riskline.sources.settings import Endpoint, SourceSettings
 from riskline.store.ledger import accounts, transfers
@@ -32,7 +31,6 @@ class Rig(Service):
         self.run, self.metrics = runner.run, Metrics()
         opening = running.opened(settings, self.ledger, self.metrics)
         self.sources = self.run(stack.enter_async_context(opening))
-        self.pipeline = Pipeline(self.slot, self.ledger, self.log, self.metrics)
         self.told = []
 
     def call(self, name, **fields):
@@ -46,10 +44,10 @@ class Rig(Service):
 
     def at_once(self, call):
         call.may_wait = False
-        return self.pipeline.screen_alone(call).decision(0)
+        return self.pipeline().screen_alone(call).decision(0)
 
     def traced(self, call):
-        assert self.pipeline.screen_alone(call) is None
+        assert self.pipeline().screen_alone(call) is None
         self.trace()
         return self.at_once(call)
 

@@ -100,7 +100,7 @@ def test_two_replicas_extend_one_chain(database, database_url):
 
 
 def test_evidence_carries_its_place_in_the_chain(database, database_url, case):
-    evidence.export(database, case.id, file := io.BytesIO())
+    evidence.export_case(database, case.id, "auditor", file := io.BytesIO())
     document = json.loads(file.getvalue())
     links = {
         n: bytes(h).hex() for n, h in run_sql(database_url, "SELECT position, hash FROM chain")
@@ -109,7 +109,7 @@ def test_evidence_carries_its_place_in_the_chain(database, database_url, case):
     assert placed == [{"position": n, "hash": links[n]} for n in (3, 5, 6)]
     assert document["checkpoint"] == placed[-1]
     with pytest.raises(ConflictError, match="passes the limit"):
-        evidence.export(database, case.id, file := io.BytesIO(), most_bytes=100)
+        evidence.export_case(database, case.id, "auditor", file := io.BytesIO(), most_bytes=100)
     assert file.tell() < 200
 
 

@@ -43,15 +43,17 @@ class Service:
     def record(self, *sent):
         self.ledger.record(read_transfers(sent))
 
+    def pipeline(self):
+        return Pipeline(self.slot, self.ledger, self.log, Metrics())
+
     def screen(self, sent, *, may_wait=False):
         call = read_transfers_call(ScoreTransfersRequest(transfers=[sent]), self.slot)
         call.may_wait = may_wait
-        [answer] = Pipeline(self.slot, self.ledger, self.log, Metrics()).screen([call])
+        [answer] = self.pipeline().screen([call])
         return answer if isinstance(answer, NotYet) else answer.decision(0)
 
     def decide_again(self):
-        pipeline = Pipeline(self.slot, self.ledger, self.log, Metrics())
-        waiting.Waiting(self.ledger, self.settings, pipeline.screen_alone).step()
+        waiting.Waiting(self.ledger, self.settings, self.pipeline().screen_alone).step()
 
     def recheck(self):
         catch_up(self.database)

@@ -54,7 +54,7 @@ def test_flags_cases_and_outcomes_arrive_signed_and_without_notes(hooked):
     client = server.connect(reviewer="an-analyst")
     _, flagged, held = client.score(map(transaction, (CLEAR, FLAG, REVIEW)))
     for verdict in (Verdict.VERDICT_ILLICIT, Verdict.VERDICT_INCONCLUSIVE):
-        client.resolve_case(held.case_id, verdict, note="a private note")
+        client.resolve_case(client.get_case(held.case_id).case, verdict, note="a private note")
         client.reopen_case(held.case_id, note="a private note")
     client.resolve_case(client.claim_case(held.case_id), Verdict.VERDICT_LICIT)
     eventually(lambda: len(healthy.posts) == 7)

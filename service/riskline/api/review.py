@@ -3,9 +3,10 @@
 import asyncio
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import IO, Any
 
-from riskline.api import replies
+from riskline.api import case_replies, replies
 from riskline.api.calls import Context, Gate, Servicer, streaming, unary
 from riskline.api.grpc.streams import OrderedStreams
 from riskline.api.paging import read_page
@@ -25,7 +26,7 @@ from riskline.domain.cases import (
 )
 from riskline.domain.messages import read_time
 from riskline.domain.roles import READERS, Caller, Role
-from riskline.review import evidence, labels, rules, subjects
+from riskline.review import case_account, denials, evidence, labels, rules
 from riskline.review.overview import Rate
 from riskline.store.backends.database import Database
 from riskline.store.log.cursors import position_of
@@ -114,39 +115,63 @@ class ReviewServicer(Servicer):
 
         def fetch(last: str, limit: int) -> Iterator[tuple[case_pb2.Case, str]]:
             after = (Priority(int(last[0])), last[1:]) if last else None
-            for case in self._desk.queue(wanted, after, limit):
-                yield replies.case(case), f"{case.priority}{case.id}"
+            cases = self._desk.queue(wanted, after, limit)
+            with self._database.read() as connection:
+                leading = case_account.leading(connection, cases)
+            for case in cases:
+                yield case_replies.led_by(case, leading[case.id]), f"{case.priority}{case.id}"
 
         page, token = await read_page(request, wanted, fetch)
         return pb.ListCasesResponse(cases=page, next_page_token=token)
 
     @unary(*READERS)
     async def GetCase(self, request: pb.GetCaseRequest, _: Caller) -> pb.GetCaseResponse:
-        found = await asyncio.to_thread(evidence.recent, self._database, request.id)
-        return pb.GetCaseResponse(
-            case=replies.case(found.case),
-            transaction=replies.transaction(found.decisions[0][1]),
-            history=map(replies.event, found.history),
-            decisions=(
-                pb.CaseDecision(
-                    decision=replies.decision(d),
-                    transaction=replies.transaction(inputs),
-                    late_label=replies.late_label(found.late_labels.get(d.id)),
-                )
-                for d, inputs in found.decisions
-            ),
+        def read() -> pb.GetCaseResponse:
+            with self._database.read() as connection:
+                return case_replies.account(case_account.of_case(connection, request.id))
+
+        return await asyncio.to_thread(read)
+
+    @unary(Role.REVIEWER)
+    async def ResolveCases(
+        self, request: pb.ResolveCasesRequest, caller: Caller
+    ) -> pb.ResolveCasesResponse:
+        command = Command(
+            case_id="",
+            actor=caller.acting_as(request.reviewer),
+            request_id=request.request_id,
+            note=request.note,
+            verdict=read_choice(request, "verdict", Verdict),
+        )
+        settled = await self._database.changing(
+            self._desk.resolve_together, dict(request.revisions), command
+        )
+        return pb.ResolveCasesResponse(cases=map(replies.case, settled))
+
+    @unary(Role.ADMIN)
+    async def DenyAddress(
+        self, request: pb.DenyAddressRequest, caller: Caller
+    ) -> pb.DenyAddressResponse:
+        apply = partial(denials.apply, remove=request.remove, confirmed=request.confirm)
+        case = await self._database.changing(apply, self._desk, _command(request, caller))
+        return pb.DenyAddressResponse(case=replies.case(case))
+
+    @unary(*READERS)
+    async def ExportCase(
+        self, request: pb.ExportCaseRequest, caller: Caller
+    ) -> pb.ExportCaseResponse:
+        actor = caller.acting_as(request.reviewer)
+        return pb.ExportCaseResponse(
+            evidence=await self._export(evidence.export_case, request.id, actor)
         )
 
     @unary(*READERS)
-    async def ExportCase(self, request: pb.ExportCaseRequest, _: Caller) -> pb.ExportCaseResponse:
-        return pb.ExportCaseResponse(evidence=await self._export(evidence.export, request.id))
-
-    @unary(*READERS)
     async def ExportSubject(
-        self, request: pb.ExportSubjectRequest, _: Caller
+        self, request: pb.ExportSubjectRequest, caller: Caller
     ) -> pb.ExportSubjectResponse:
+        actor = caller.acting_as(request.reviewer)
         return pb.ExportSubjectResponse(
-            evidence=await self._export(subjects.export, request.subject_id)
+            evidence=await self._export(evidence.export_subject, request.subject_id, actor)
         )
 
     @streaming(Role.SCORER, *READERS)
@@ -252,12 +277,14 @@ class ReviewServicer(Servicer):
         return await asyncio.to_thread(compare)
 
     async def _export(
-        self, write: Callable[[Database, str, IO[bytes], int], None], key: str
+        self, write: Callable[[Database, str, str, IO[bytes], int], None], key: str, actor: str
     ) -> bytes:
+        limits.check_text("reviewer", actor)
+
         def export() -> bytes:
             # On disk until it is known to fit.
             with tempfile.TemporaryFile() as file:
-                write(self._database, key, file, limits.MESSAGE_BYTES - 16)
+                write(self._database, key, actor, file, limits.MESSAGE_BYTES - 16)
                 file.seek(0)
                 return file.read()
 

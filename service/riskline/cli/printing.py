@@ -23,6 +23,8 @@ from riskline.v1.policy_pb2 import ListKind
 from riskline.v1.review_pb2 import GetCaseResponse, ModelOverview, Rate
 from riskline.v1.transfer_pb2 import Exposure, Screening
 
+_THEN = "as they stood then"
+
 
 def print_json(message: Message) -> None:
     fields = MessageToDict(
@@ -44,8 +46,9 @@ def write_csv(cases: Iterable[Case]) -> None:
     writer.writerows(map(as_text, _facts(case).values()) for case in cases)
 
 
-def print_case(found: GetCaseResponse, today: GetAddressResponse | None) -> None:
+def print_case(found: GetCaseResponse) -> None:
     """Its inputs and reasons are those of its worst decision."""
+    print(inert(found.why), end="\n\n")
     decision = lead(found.case)
     inputs = {own.decision.id: own.transaction for own in found.decisions}
     transaction = inputs.get(decision.id, found.transaction)
@@ -54,13 +57,8 @@ def print_case(found: GetCaseResponse, today: GetAddressResponse | None) -> None
     print_table(list(heading), (fact for fact in facts if fact[1]))
     if len(found.decisions) > 1:
         print_decisions([own.decision for own in found.decisions])
-    print_grounds(decision)
-    if today and (
-        today.listings or today.exposure.address_share or _exposure_facts(today.exposure)
-    ):
-        print_table(["its address today", ""], address_rows(today))
-        if today.exposure.path != decision.screening.exposure.path:
-            print_path(today.exposure)
+    print_grounds(decision, "as they stand today" if found.case.HasField("today") else _THEN)
+    _print_surroundings(found)
     print_late_labels({own.decision.id: own.late_label for own in found.decisions})
     if transaction.attributes:
         print_table(["attribute", "value"], sorted(transaction.attributes.items()))
@@ -91,6 +89,41 @@ def print_case(found: GetCaseResponse, today: GetAddressResponse | None) -> None
             for e in found.history
         ),
     )
+
+
+def _print_surroundings(found: GetCaseResponse) -> None:
+    hits = [
+        [
+            f"{hit.party} {hit.id}",
+            f"{words(ListKind, hit.listing.kind)} list {hit.listing.list}"
+            + " (removed)" * hit.removed,
+            hit.listing.name,
+            hit.listing.reason,
+        ]
+        for hit in found.hits
+    ]
+    exposures = [
+        [own.symbol, f"{own.today.share:.1%}", "; ".join(map(" ".join, _exposure_facts(own.today)))]
+        for own in found.exposures
+    ]
+    related = [
+        [
+            own.case.id or "late label",
+            words(Verdict, own.case.verdict or own.late_label.verdict) or "none yet",
+            own.subject_id + f", through {own.through}" * bool(own.through),
+            own.case.note or own.late_label.note,
+        ]
+        for own in found.related
+    ]
+    for headers, rows in (
+        (["listed", "on", "name", "reason"], hits),
+        (["its address today, in", "denied", "by category"], exposures),
+        (["other case", "verdict", "of", "note"], related),
+    ):
+        if rows:
+            print_table(headers, rows)
+    if found.denial_outdated:
+        print("Its address is still denied from this case; see riskline review deny --remove.\n")
 
 
 def address_rows(known: GetAddressResponse) -> list[list[str]]:
@@ -169,7 +202,7 @@ def print_check(decision: Decision) -> None:
         out.print(f"Decision {decision.id}, in case {decision.case_id}.", soft_wrap=True)
 
 
-def print_grounds(decision: Decision) -> None:
+def print_grounds(decision: Decision, when: str = _THEN) -> None:
     """What stood behind its route, beside the model."""
     screening, exposure = decision.screening, decision.screening.exposure
     facts = {
@@ -186,7 +219,7 @@ def print_grounds(decision: Decision) -> None:
         "address's exposure": f"{exposure.address_share:.1%}" * bool(exposure.address_share),
     }
     if shown := [[name, fact] for name, fact in facts.items() if fact]:
-        print_table(["grounds", "as they stood then"], shown + _exposure_facts(exposure))
+        print_table(["grounds", when], shown + _exposure_facts(exposure))
     print_path(exposure)
 
 
@@ -256,6 +289,8 @@ def _amount(screening: Screening) -> str:
 
 
 def lead(case: Case) -> Decision:
+    if case.HasField("today"):
+        return case.today
     return case.worst_decision if case.HasField("worst_decision") else case.decision
 
 

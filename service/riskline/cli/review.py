@@ -220,6 +220,23 @@ def resolve(
 
 @app.command()
 @with_remote
+def deny(
+    remote: Remote,
+    case_id: _CaseId,
+    remove: Annotated[bool, typer.Option("--remove", help="Once the verdict is reversed.")] = False,
+    confirm: Annotated[bool, typer.Option("--confirm", help="Even a listed service.")] = False,
+    note: _Note = "",
+    reviewer: _Reviewer = "",
+) -> None:
+    """Put an illicit case's address on the deny list "verdicts". For admins."""
+    case = remote.connect(reviewer).deny_address(case_id, note=note, remove=remove, confirm=confirm)
+    print(
+        f"{printing.lead(case).screening.address} is {'off' if remove else 'on'} the list verdicts."
+    )
+
+
+@app.command()
+@with_remote
 def approve(remote: Remote, case_id: _CaseId, note: _Note = "", revision: _Revision = 0) -> None:
     """Make another person's verdict final, under four-eyes."""
     client = remote.connect()
@@ -291,9 +308,7 @@ def _show(client: "Client", case_id: str, *, as_json: bool) -> None:
     if as_json:
         printing.print_json(found)
     else:
-        own = printing.lead(found.case).screening
-        today = client.get_address(own.address, chain=own.chain) if own.address else None
-        printing.print_case(found, today)
+        printing.print_case(found)
     seen.remember(found.case)
 
 

@@ -15,7 +15,8 @@ from riskline.v1.case_pb2 import Case, CaseState, Event, Order, Priority, Verdic
 class ReviewCalls(Connection):
     """A change takes a case or its id. Given the case from `claim_case`, it needs that lease.
 
-    Given `revision=case.revision`, it is refused if the case has changed since it was read.
+    A verdict is refused if that case has changed since it was read. So is any other change that
+    is given `revision=case.revision`.
     """
 
     def list_cases(
@@ -59,11 +60,12 @@ class ReviewCalls(Connection):
 
     def export_case(self, case_id: str) -> bytes:
         """The case's whole evidence, as a JSON file."""
-        return self._call(self._review.ExportCase, pb.ExportCaseRequest(id=case_id)).evidence
+        request = pb.ExportCaseRequest(id=case_id, reviewer=self._reviewer)
+        return self._call(self._review.ExportCase, request).evidence
 
     def export_subject(self, subject_id: str) -> bytes:
         """The evidence on a customer or address, as a JSON file."""
-        request = pb.ExportSubjectRequest(subject_id=subject_id)
+        request = pb.ExportSubjectRequest(subject_id=subject_id, reviewer=self._reviewer)
         return self._call(self._review.ExportSubject, request).evidence
 
     def open_case(self, decision_id: str, *, note: str = "") -> Case:
@@ -121,8 +123,32 @@ class ReviewCalls(Connection):
             verdict=verdict,
             note=note,
             request_id=request_id,
-            revision=revision,
+            revision=revision or (case.revision if isinstance(case, Case) else 0),
         )
+
+    def resolve_cases(
+        self,
+        cases: Iterable[Case],
+        verdict: Verdict.ValueType,
+        *,
+        note: str = "",
+        request_id: str = "",
+    ) -> Sequence[Case]:
+        """Gives all of them the verdict or, if one has changed since it was read, none."""
+        request = pb.ResolveCasesRequest(
+            request_id=request_id,
+            revisions={case.id: case.revision for case in cases},
+            reviewer=self._reviewer,
+            note=note,
+            verdict=verdict,
+        )
+        return list(self._call(self._review.ResolveCases, request).cases)
+
+    def deny_address(
+        self, case: Case | str, *, note: str = "", remove: bool = False, confirm: bool = False
+    ) -> Case:
+        """After an illicit verdict. `remove` undoes it, and a listed service needs `confirm`."""
+        return self._change("DenyAddress", case, note=note, remove=remove, confirm=confirm)
 
     def approve_case(self, case: Case | str, *, note: str = "", revision: int = 0) -> Case:
         """Given a case, fails if its verdict has changed since it was read."""

@@ -9,16 +9,12 @@ from riskline.console import queue_view
 from riskline.console.pages import Pages
 from riskline.console.rendering import address
 from riskline.console.visitors import Visitor
-from riskline.domain import addresses
-from riskline.domain.cases import Case, CaseFilter, CaseState, Command, Verdict
+from riskline.domain.cases import Case, CaseFilter, CaseState, Command
 from riskline.domain.errors import ConflictError, InvalidInputError, quoted
-from riskline.domain.policy import Entry, ListKind
-from riskline.domain.roles import Author, Role
-from riskline.review import rules
-from riskline.routing import changes
+from riskline.domain.roles import Role
+from riskline.review import denials, rules
 
-# The deny list that the console adds to.
-_DENY_LIST = "verdicts"
+_DENIALS = "deny", "deny_anyway", "remove_denial"
 _APPROVALS_SEARCHED = 200
 _SETTLING = (rules.escalate, rules.resolve, rules.approve, rules.reopen, rules.uphold)
 _RULES: dict[str, rules.Action] = {
@@ -49,16 +45,17 @@ class Forms:
     def change(self, visitor: Visitor) -> Response:
         view = queue_view.read_view(visitor.request.query_params).without_search()
         action, _, verdict = visitor.form.get("action", "").partition(":")
-        if action == "deny":
-            self._deny(visitor)
-            return _see(view.link(visitor.request.url.path))
+        if action in _DENIALS:
+            return self._deny(visitor, action) or _see(view.link(visitor.request.url.path))
         if (rule := _RULES.get(action)) is None:
             raise InvalidInputError(f"action is {quoted(action)}; give one of {', '.join(_RULES)}")
         if rule is rules.free and visitor.caller:
             visitor.caller.require(Role.ADMIN)
         command = _command(visitor, action)._replace(verdict=queue_view.read_verdict(verdict))
+        if rule is rules.free:
+            command = command._replace(lease_id=visitor.form.get("seen_lease_id", "none"))
         # The note is a draft for the verdict, and these only get the analyst there.
-        keeps_draft = rule in (rules.claim, rules.renew, rules.free)
+        keeps_draft = rule in (rules.claim, rules.renew)
         try:
             if rule in _SETTLING:
                 command = command._replace(revision=_revision(visitor.form.get("revision", "")))
@@ -99,19 +96,21 @@ class Forms:
         free = wanted._replace(not_escalated_by=command.actor)
         return held[0] if held else self._desk.claim_next(free, command)
 
-    def _deny(self, visitor: Visitor) -> None:
+    def _deny(self, visitor: Visitor, action: str) -> Response | None:
+        """The page with its refusal, if there is one."""
         assert visitor.caller
         visitor.caller.require(Role.ADMIN)
-        case = self._desk.case(visitor.request.path_params["case_id"])
-        screening, verdict = case.lead.screening, case.resolution and case.resolution.verdict
-        if not (screening and case.state is CaseState.RESOLVED and verdict is Verdict.ILLICIT):
-            raise ConflictError(f"case {case.id} has no final illicit verdict on an address")
-        if visitor.form.get("address") != screening.address:
-            raise rules.moved_on(case, [])
-        address = addresses.parse_listed(screening.address)
-        entry = {address.key: Entry(address.written, f"found illicit in case {case.id}")}
-        author = Author(visitor.caller.name, four_eyes=self._desk.settings.four_eyes)
-        changes.change_list(self._desk.database, _DENY_LIST, ListKind.DENY, entry, [], author)
+        try:
+            revision = _revision(visitor.form.get("revision", ""))
+            denials.apply(
+                self._desk,
+                _command(visitor, action)._replace(revision=revision),
+                remove=action == "remove_denial",
+                confirmed=action == "deny_anyway",
+            )
+        except (ConflictError, InvalidInputError) as refusal:
+            return self._pages.case(visitor, refusal)
+        return None
 
 
 def _command(visitor: Visitor, action: str) -> Command:

@@ -7,7 +7,7 @@ from riskline.console.pages import as_download, case_just_left
 from riskline.console.rendering import render
 from riskline.console.visitors import Visitor
 from riskline.domain.cases import CaseFilter, CaseState
-from riskline.review import overview
+from riskline.review import case_account, overview
 from riskline.review.desk import ReviewDesk
 
 _PAGE_ROWS = 50
@@ -23,9 +23,12 @@ class QueuePages:
         query = visitor.request.query_params
         view, after = queue_view.read_view(query), queue_view.read_position(query.get("after", ""))
         cases = self.desk.queue(view.wanted, after, _PAGE_ROWS + 1)
+        with self._database.read() as connection:
+            leading = case_account.leading(connection, cases)
         return render(
             visitor,
             "queue.html",
+            leading=leading,
             view=view,
             cases=cases[:_PAGE_ROWS],
             more=len(cases) > _PAGE_ROWS,

@@ -19,8 +19,10 @@ from riskline.domain.cases import (
     Priority,
     Verdict,
 )
+from riskline.domain.decisions import Decision
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.files.spreadsheet import as_text
+from riskline.review import case_account
 from riskline.review.desk import ReviewDesk
 from riskline.store.cases.queue import Bookmark
 
@@ -86,14 +88,18 @@ def as_csv(desk: ReviewDesk, wanted: CaseFilter) -> Iterator[str]:
     yield "\ufeff" + ",".join(_CSV_HEADER) + "\r\n"
     after = None
     while cases := desk.queue(wanted, after, limits.PAGE_SIZE):
+        with desk.database.read() as connection:
+            leading = case_account.leading(connection, cases)
         page = io.StringIO()
-        csv.writer(page, quoting=csv.QUOTE_ALL).writerows(map(as_text, _cells(c)) for c in cases)
+        csv.writer(page, quoting=csv.QUOTE_ALL).writerows(
+            map(as_text, _cells(c, leading[c.id])) for c in cases
+        )
         yield page.getvalue()
         after = cases[-1].priority, cases[-1].id
 
 
-def _cells(case: Case) -> list[str]:
-    decision, score, resolution = case.lead, case.lead.score, case.resolution
+def _cells(case: Case, decision: Decision) -> list[str]:
+    score, resolution = decision.score, case.resolution
     return [
         *(case.id, decision.transaction_id, decision.subject_id, decision.provenance.model),
         *(words(case.state), words(case.priority.name)),

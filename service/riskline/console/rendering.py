@@ -4,6 +4,7 @@ import math
 import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import IO, Any
 from urllib.parse import urlencode
 
@@ -11,10 +12,12 @@ import jinja2
 from starlette.responses import HTMLResponse
 
 from riskline.console.visitors import Visitor
-from riskline.domain import errors, features, ids
-from riskline.domain.cases import DAY, HOUR, SECOND, outcome
+from riskline.domain import addresses, errors, features, ids
+from riskline.domain.cases import DAY, HOUR, SECOND
 from riskline.domain.roles import Role
-from riskline.domain.values import written_amount
+from riskline.domain.values import percent, written_amount
+from riskline.review import grounds
+from riskline.review.money import DOLLARS
 
 _STATUSES = {
     errors.NotFoundError: 404,
@@ -40,7 +43,11 @@ def render(
         problem=problem and str(problem),
         **values,
     )
-    return HTMLResponse(page, _STATUSES.get(type(problem), 400) if problem else 200)
+    return HTMLResponse(page, _status(problem) if problem else 200)
+
+
+def _status(problem: errors.RisklineError) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(problem, kind)), 400)
 
 
 def write(template: str, values: dict[str, Any], file: IO[bytes]) -> None:
@@ -88,11 +95,10 @@ def _short(name: str, most: int = 24) -> str:
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
 
 
-def _percent(share: float) -> str:
-    """Never claims a certainty that rounding made."""
-    if 0 < share < 0.0005 or 0.9995 <= share < 1:
-        return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}"
+def _measured(amount: Decimal, unit: str) -> str:
+    if unit == DOLLARS:
+        return f"${amount:,.2f}"
+    return f"{amount:,.0f} {unit}" if amount >= 10_000 else f"{float(amount):,.5g} {unit}"
 
 
 _TEMPLATES = jinja2.Environment(
@@ -102,7 +108,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(address=address, amount=written_amount, outcome_of=outcome)
+_TEMPLATES.globals.update(address=address, amount=written_amount)
 _TEMPLATES.filters.update(
     short=_short,
     label=features.label,
@@ -111,7 +117,10 @@ _TEMPLATES.filters.update(
     span=_span,
     ticks=_ticks,
     number=_number,
-    percent=_percent,
+    percent=percent,
+    measured=_measured,
+    key=addresses.key,
+    in_short=grounds.in_short,
     count=lambda count: f"{count:,}",
     sentence=lambda text: f"{text[:1].upper()}{text[1:]}.",
 )

@@ -36,6 +36,7 @@ def routes(door: Door, desk: ReviewDesk, registry: Registry) -> list[BaseRoute]:
         takes("/subject", forms.resolve_together),
         shows("/subject/evidence.json", pages.subject_export),
         shows("/subject/report", pages.subject_report),
+        takes("/subject/report", pages.subject_report),
         *governance.routes(guard, desk, registry),
         *sign_in.routes(guard),
         Mount("/static", StaticFiles(packages=[("riskline.console", "static")])),

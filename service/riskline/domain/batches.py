@@ -15,6 +15,7 @@ from riskline.domain import released
 from riskline.domain.arrays import Float32s, Float64s, Indices
 from riskline.domain.decisions import (
     Cause,
+    Concerns,
     Decision,
     Grounds,
     Lineage,
@@ -60,6 +61,16 @@ def route_and_causes(code: int) -> tuple[Route, tuple[Cause, ...]]:
 
 def code_of(score: Score) -> int:
     return ROUTE_CODE[score.route] + sum(CAUSE_CODE[cause] for cause in score.causes)
+
+
+def concerns_of(code: int, grounds: Grounds | None, screening: Screening | None) -> Concerns:
+    is_denied = code & CAUSE_CODE[Cause.DENIED]
+    return Concerns(
+        code=code,
+        rule=grounds.rule if grounds and code & CAUSE_CODE[Cause.RULE] else "",
+        denying_list=grounds.list_name if grounds and is_denied else "",
+        exposure=screening.exposure.share if screening else 0.0,
+    )
 
 
 class Details(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):

@@ -276,6 +276,11 @@ def outcome(decision: Decision, case: Case | None, withdrawn: bool) -> Outcome:
     return Outcome.RELEASE if decision.score.route is Route.CLEAR else Outcome.HOLD
 
 
+def implied_by(route: Route) -> Verdict:
+    """The verdict that would agree with an automatic decision."""
+    return Verdict.ILLICIT if route is Route.FLAG else Verdict.LICIT
+
+
 def leaning(decision: Decision) -> Verdict:
     """The verdict that would agree with the model."""
     flagged = decision.score.illicit_probability >= decision.thresholds.flag_probability

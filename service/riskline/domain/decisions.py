@@ -16,6 +16,9 @@ from riskline.domain.policy import ListKind
 from riskline.domain.transfers import Direction, Transfer
 from riskline.domain.values import Value
 
+# Stands in a rule's place where a verdict gave the route.
+EARLIER_VERDICT = "earlier-verdict"
+
 
 class Route(StrEnum):
     CLEAR = "CLEAR"
@@ -153,6 +156,25 @@ class Tally(NamedTuple):
     usd: Decimal | None
 
 
+class Concerns(NamedTuple):
+    """What held a decision, to tell whether a later one is worse."""
+
+    # As in `domain.batches`.
+    code: int
+    rule: str = ""
+    denying_list: str = ""
+    exposure: float = 0.0
+
+
+class Ruling(NamedTuple):
+    """The final verdict that a transfer had when it was decided on again."""
+
+    case_id: str
+    released: bool
+    # What its analyst had before them.
+    seen: tuple[Concerns, ...] = ()
+
+
 class Screening(NamedTuple):
     """What the ledger knew of the address that was scored."""
 
@@ -185,6 +207,7 @@ class Screening(NamedTuple):
     totals: dict[str, float] | None = None
     # None where no source reads its chain.
     coverage: Coverage | None = None
+    ruling: Ruling | None = None
 
     @property
     def covered_by(self) -> Coverage:
@@ -213,6 +236,8 @@ class Grounds(NamedTuple):
     alerts: tuple[str, ...] = ()
     # Exposure held it, although that list spares it.
     list_overruled: bool = False
+    # The settled case whose outcome is this decision's too.
+    governed_by: str = ""
 
     @property
     def deciding_list(self) -> str:

@@ -53,6 +53,13 @@ def tainted_usd(share: float, value: Value | None) -> Decimal | None:
     return _EXACT.multiply(value.usd, Decimal(repr(share))).quantize(_CENT, context=_EXACT)
 
 
+def percent(share: float) -> str:
+    """Never claims a certainty that rounding made."""
+    if 0 < share < 0.0005 or 0.9995 <= share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}"
+
+
 def plain(number: Decimal | None) -> str:
     """Every digit, and no exponent. Empty for what is unknown."""
     return "" if number is None else f"{number:f}"

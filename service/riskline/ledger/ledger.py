@@ -35,6 +35,7 @@ _KEPT_FROM_THEN = (
     "calibrated",
     "totals",
     "coverage",
+    "ruling",
 )
 _EXPOSURE = "exposure to catch up with a change"
 
@@ -125,22 +126,6 @@ class Ledger:
         if jobs:
             self.database.write(partial(traces.ask, jobs=jobs), synced=False)
 
-    def screenings_now(self, connection: Connection, then: Sequence[Screening]) -> list[Screening]:
-        """Earlier decisions' screenings, with today's exposure."""
-        questions = [Question.of(one) for one in then]
-        now = state.read(connection)
-        valuer = self.valuer(connection, now)
-        viewpoints = place(connection, questions, valuer)
-        exposures = reading.exposures(connection, viewpoints, now, valuer)
-        return [
-            _screening(
-                question, viewpoint, one.history_length, one.funded, exposure, valuer
-            )._replace(**{name: getattr(one, name) for name in _KEPT_FROM_THEN})
-            for question, viewpoint, one, exposure in zip(
-                questions, viewpoints, then, exposures, strict=True
-            )
-        ]
-
     def keep(self, made: Sequence[Summary]) -> None:
         if made:
             self.under_lock(partial(history.keep, made=made), synced=False)
@@ -162,8 +147,7 @@ class Ledger:
     def valuer(self, connection: Connection, now: State | None = None) -> Valuer:
         now = now or state.read(connection)
         if (last := self._valuer)[0] != now.assets_version:
-            made = Valuer(assets.added(connection), assets.every_price(connection))
-            self._valuer = last = now.assets_version, made
+            self._valuer = last = now.assets_version, stored_valuer(connection)
         return last[1]
 
     def record_within(self, connection: Connection, reports: Sequence[Transfer]) -> None:
@@ -190,9 +174,31 @@ class Ledger:
         return result
 
 
+def stored_valuer(connection: Connection) -> Valuer:
+    return Valuer(assets.added(connection), assets.every_price(connection))
+
+
+def screenings_now(
+    connection: Connection, then: Sequence[Screening], valuer: Valuer
+) -> list[Screening]:
+    """Earlier decisions' screenings, with today's exposure."""
+    questions = [Question.of(one) for one in then]
+    now = state.read(connection)
+    viewpoints = place(connection, questions, valuer)
+    exposures = reading.exposures(connection, viewpoints, now, valuer)
+    return [
+        _screening(question, viewpoint, one.history_length, one.funded, exposure, valuer)._replace(
+            **{name: getattr(one, name) for name in _KEPT_FROM_THEN}
+        )
+        for question, viewpoint, one, exposure in zip(
+            questions, viewpoints, then, exposures, strict=True
+        )
+    ]
+
+
 def look_up(connection: Connection, questions: Sequence[Question]) -> list[Known]:
     """Of addresses. It stores nothing, and reads histories of any length."""
-    valuer = Valuer(assets.added(connection), assets.every_price(connection))
+    valuer = stored_valuer(connection)
     viewpoints = place(connection, questions, valuer)
     read = history.read(connection, viewpoints, list(FeatureSet), to_the_end=True)
     exposures = reading.exposures(connection, viewpoints, state.read(connection), valuer)

@@ -20,3 +20,5 @@ class Viewpoint(NamedTuple):
     withdrawn: bool = False
     # The ledger does not have its transfer.
     unrecorded: bool = False
+    # Where it has no transfer: the one to read exposure in. Empty is the coin.
+    asset: str = ""

@@ -1,9 +1,10 @@
 """What earlier decisions would be under today's ledger, lists and policy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from riskline.domain.decisions import Decision, Stored
-from riskline.ledger.ledger import Ledger
+from riskline.ledger.ledger import screenings_now, stored_valuer
+from riskline.ledger.valuing import Valuer
 from riskline.routing.router import Router
 from riskline.routing.stored import routed_again
 from riskline.store.backends.database import Connection
@@ -11,14 +12,14 @@ from riskline.store.ledger import policies
 
 
 class Redecider:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._router = ledger, Router()
+    def __init__(self, valuer: Callable[[Connection], Valuer] = stored_valuer) -> None:
+        self._valuer, self._router = valuer, Router()
 
     def today(self, connection: Connection, stored: Sequence[Stored]) -> list[Decision]:
         """Each keeps its id and the model's score."""
         versions = policies.versions(connection)
         then = [one.decision.screening for one in stored if one.decision.screening]
-        now = iter(self._ledger.screenings_now(connection, then))
+        now = iter(screenings_now(connection, then, self._valuer(connection)) if then else ())
 
         def updated(decision: Decision) -> Decision:
             return decision._replace(screening=decision.screening and next(now), versions=versions)

@@ -60,7 +60,7 @@ class ReviewDesk:
         _check(Command("", actor, note=note))
 
         def write(connection: Connection) -> Case:
-            intake.open_late(connection, {decision_id: note}, actor, self.settings, {})
+            intake.open_late(connection, {decision_id: note}, actor, self.settings)
             if found := decisions.load(connection, [decision_id]).get(decision_id):
                 return queue.get(connection, found.decision.case_id or "")
             raise NotFoundError(f"no decision has the id {quoted(decision_id)}")
@@ -83,26 +83,31 @@ class ReviewDesk:
         assert case is not None
         return case
 
-    def resolve_together(self, seen: Mapping[str, int], command: Command) -> None:
+    def resolve_together(self, seen: Mapping[str, int], command: Command) -> list[Case]:
         """Gives one verdict to all of these cases, each at the revision seen, or to none."""
         _check(command)
         if not 0 < len(seen) <= limits.PAGE_SIZE:
             raise InvalidInputError(f"choose from 1 to {limits.PAGE_SIZE:,} cases")
-        request = events.Request(command.request_id, ["together", command.written(), seen])
+        request = events.Request(
+            command.request_id, ["together", command.written(), dict(sorted(seen.items()))]
+        )
 
-        def write(connection: Connection) -> None:
+        def write(connection: Connection) -> list[Case]:
             locked = [
                 queue.get(connection, limits.check_text("id", key), lock=True)
                 for key in sorted(seen)
             ]
             if events.made_by(connection, request):
-                return
+                return locked
+            settled = []
             for case in locked:
                 own = command._replace(case_id=case.id, revision=seen[case.id])
-                _, event = self._save(connection, rules.resolve, case, own)
+                changed, event = self._save(connection, rules.resolve, case, own)
+                settled.append(changed)
                 events.append(connection, event, request if case is locked[0] else None)
+            return settled
 
-        self.database.write(write)
+        return self.database.write(write)
 
     def _change(
         self, rule: rules.Action, command: Command, lock: Callable[[Connection], Case | None]

@@ -6,11 +6,13 @@ from functools import partial
 from itertools import islice
 
 from riskline.domain import ids
+from riskline.domain.batches import code_of, concerns_of
 from riskline.domain.cases import Case, CaseState, Command, Event, ReviewSettings, Verdict
 from riskline.ledger.ledger import Ledger
 from riskline.review import findings, rules
 from riskline.review.again import Redecider
 from riskline.review.findings import Findings, Worse
+from riskline.routing.rulings import FOUND
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Connection
 from riskline.store.cases import intake, queue, recheck_cases
@@ -32,7 +34,7 @@ _Work = tuple[Findings, Callable[[Connection], None]]
 class Rechecks:
     def __init__(self, ledger: Ledger, review: ReviewSettings, metrics: Metrics) -> None:
         self._database, self._review, self._metrics = ledger.database, review, metrics
-        self._redecider = Redecider(ledger)
+        self._redecider = Redecider(ledger.valuer)
 
     def step(self) -> bool:
         """On any replica, and outside the ledger's lock. Returns whether it did anything."""
@@ -98,7 +100,8 @@ class Rechecks:
         notes = {own.decision.id: own.why for own in chosen}
         recheck_cases.defer(connection, {key: c for key, c in causes.items() if key not in notes})
         requests = {own.decision.id: _request(own) for own in chosen}
-        opened = intake.open_late(connection, notes, "", self._review, requests)
+        found = {own.decision.id: _found(own) for own in chosen}
+        opened = intake.open_late(connection, notes, "", self._review, requests, found)
         recheck_cases.add(connection, [(e, causes[e.decision_id]) for e in opened])
         return len(opened)
 
@@ -117,7 +120,8 @@ class Rechecks:
         for rule in (*reopen, rules.escalate):
             free = case._replace(lease=None, revision=case.revision + 1)
             case, kind = rule(free, Command(case.id, ""), self._review, now := ids.now())
-            yield case.event(kind, now, "", worse.why), request if rule is rules.escalate else None
+            event = case.event(kind, now, "", worse.why)._replace(details=_found(worse))
+            yield event, request if rule is rules.escalate else None
         queue.save(connection, case)
 
     def _close(self, connection: Connection, seen: Case) -> Iterator[_Told]:
@@ -145,6 +149,12 @@ def _may_escalate(connection: Connection, case: Case, worse: Worse) -> bool:
     return released and not queue.unresolved_id(
         connection, own.provenance.model, own.transaction_id
     )
+
+
+def _found(worse: Worse) -> dict[str, object]:
+    """So that a release which was given in view of this still stands."""
+    made = worse.decision
+    return {FOUND: concerns_of(code_of(made.score), made.grounds, made.screening)}
 
 
 def _request(worse: Worse) -> events.Request:

@@ -45,9 +45,11 @@ def release(case: Case, command: Command, _: ReviewSettings, now: int) -> Change
 
 
 def free(case: Case, command: Command, _: ReviewSettings, now: int) -> Change:
-    """Ends anyone's lease. Fronts offer it to admins only."""
-    if not case.lease_at(now):
+    """Ends anyone's lease, or only the one that is named. Fronts offer it to admins only."""
+    if not (lease := case.lease_at(now)):
         raise ConflictError(f"nobody holds case {case.id}")
+    if command.lease_id not in ("", lease.id):
+        raise ConflictError(f"case {case.id} has been claimed again, by {quoted(lease.holder)}")
     return case._replace(lease=None), EventKind.LEASE_RELEASED
 
 
@@ -70,6 +72,10 @@ def resolve(case: Case, command: Command, settings: ReviewSettings, now: int) ->
     if command.verdict is Verdict.CLEARED:
         raise InvalidInputError("only the service clears; give licit, illicit or inconclusive")
     _require_free_or_own(case, command, now)
+    if not command.revision and case.revision > 1:
+        raise ConflictError(
+            f"case {case.id} has changed since it opened; look at it, and send its revision"
+        )
     case = case._replace(lease=None)
     resolution = Resolution(command.verdict, command.actor, command.note)
     if settings.four_eyes:

@@ -7,8 +7,23 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from riskline.domain import addresses
-from riskline.domain.batches import CAUSE_CODE, NO_DETAILS, ROUTE_CODE, ROUTE_SHIFT, Details
-from riskline.domain.decisions import Cause, Grounds, Route, Screening, Versions
+from riskline.domain.batches import (
+    CAUSE_CODE,
+    NO_DETAILS,
+    ROUTE_CODE,
+    ROUTE_SHIFT,
+    Details,
+    concerns_of,
+)
+from riskline.domain.decisions import (
+    EARLIER_VERDICT,
+    Cause,
+    Concerns,
+    Grounds,
+    Route,
+    Screening,
+    Versions,
+)
 from riskline.domain.policy import Listing, ListKind
 from riskline.routing.facts import Facts
 from riskline.routing.policy import parse
@@ -20,7 +35,18 @@ _REVIEW = ROUTE_CODE[Route.REVIEW]
 _WAITING = _REVIEW | CAUSE_CODE[Cause.WAITING]
 _DENIED = ROUTE_CODE[Route.FLAG] | CAUSE_CODE[Cause.DENIED]
 _SPARED = (ListKind.ALLOW, ListKind.OWN)
-_EARLIER_VERDICT = Rule("earlier-verdict", Route.FLAG, ())
+_EARLIER_VERDICT = Rule(EARLIER_VERDICT, Route.FLAG, ())
+# One of these in place of another is no news to the analyst who released a transfer.
+_MODELS_DOUBTS = sum(
+    CAUSE_CODE[cause]
+    for cause in (
+        Cause.HIGH_MUTUAL_INFORMATION,
+        Cause.OUT_OF_RANGE,
+        Cause.BORDERLINE_PROBABILITY,
+        Cause.THIN_HISTORY,
+    )
+)
+_NOTABLE_RISE = 0.05
 
 
 class Routes(NamedTuple):
@@ -102,8 +128,15 @@ def route(policy: Policy, facts: Facts, listed: Mapping[int, Listing]) -> Routes
             code = (code or _REVIEW) | CAUSE_CODE[Cause.REQUESTED]
         if details.screening:
             code = _unless_unsettled(code, details.screening)
-        if rule or listing or code != codes[row] or row in ruled.alerts:
-            grounds[row] = Grounds(
+        screening = details.screening
+        if (
+            rule
+            or listing
+            or code != codes[row]
+            or row in ruled.alerts
+            or (screening and screening.ruling)
+        ):
+            found = Grounds(
                 model_code=codes[row],
                 rule=rule.name if rule else "",
                 list_name=listing.list if listing else "",
@@ -111,8 +144,38 @@ def route(policy: Policy, facts: Facts, listed: Mapping[int, Listing]) -> Routes
                 alerts=ruled.alerts.get(row, ()),
                 list_overruled=overruled,
             )
-            codes[row] = code
+            codes[row], grounds[row] = _under_its_verdict(code, found, screening)
     return Routes(codes, grounds)
+
+
+def _under_its_verdict(
+    code: int, found: Grounds, screening: Screening | None
+) -> tuple[int, Grounds]:
+    """A release stands unless something is worse. Any other verdict stands whatever is new."""
+    if screening is None or (ruling := screening.ruling) is None:
+        return code, found
+    governed = found._replace(governed_by=ruling.case_id, alerts=())
+    if not ruling.released and _rank(code) == _rank(_DENIED):
+        return code, governed
+    if not ruling.released:
+        return _code_of(_EARLIER_VERDICT), governed._replace(rule=EARLIER_VERDICT)
+    if not code:
+        return code, governed
+    now = concerns_of(code, found, screening)
+    if not screening.withdrawn and any(_covers(seen, now) for seen in ruling.seen):
+        return ROUTE_CODE[Route.CLEAR], governed._replace(rule=EARLIER_VERDICT)
+    return code, found
+
+
+def _covers(seen: Concerns, now: Concerns) -> bool:
+    new_causes = now.code & ~seen.code & ~_MODELS_DOUBTS & (1 << ROUTE_SHIFT) - 1
+    return (
+        _rank(now.code) <= _rank(seen.code)
+        and not new_causes
+        and now.rule in ("", seen.rule)
+        and now.denying_list in ("", seen.denying_list)
+        and now.exposure <= seen.exposure + _NOTABLE_RISE
+    )
 
 
 def _route_row(

@@ -12,7 +12,7 @@ from riskline.ledger.ledger import Ledger
 from riskline.models import judging
 from riskline.models.model import Model, Scores
 from riskline.models.slot import Slot
-from riskline.routing import windows, withdrawals
+from riskline.routing import rulings, windows, withdrawals
 from riskline.routing.router import InForce, Router, Routes, route
 from riskline.scoring import deposits
 from riskline.scoring.batch import Batch, Gather
@@ -69,6 +69,7 @@ class Pipeline:
             known = self._ledger.answer(connection, questions, viewpoints, sets)
             batch, not_yet = deposits.batch_of_ready(model, new, known, for_rules)
             withdrawals.mark(connection, batch)
+            rulings.mark(connection, batch)
             in_force = self._router.in_force(connection, batch, versions)
         self._ledger.keep(known.summaries)
         self._ledger.ask_for(known.unasked)

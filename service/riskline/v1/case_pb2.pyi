@@ -305,6 +305,7 @@ class Case(_message.Message):
     REVISION_FIELD_NUMBER: _builtins.int
     WORST_DECISION_FIELD_NUMBER: _builtins.int
     REOPENER_FIELD_NUMBER: _builtins.int
+    TODAY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     transaction_id: _builtins.str
     state: Global___CaseState.ValueType
@@ -341,6 +342,10 @@ class Case(_message.Message):
     def worst_decision(self) -> _decision_pb2.Decision:
         """Set once it has several decisions: the one with the gravest route, then probability."""
 
+    @_builtins.property
+    def today(self) -> _decision_pb2.Decision:
+        """From ListCases and GetCase: its worst decision as it would be today, if that is graver."""
+
     def __init__(
         self,
         *,
@@ -361,10 +366,11 @@ class Case(_message.Message):
         revision: _builtins.int = ...,
         worst_decision: _decision_pb2.Decision | None = ...,
         reopener: _builtins.str = ...,
+        today: _decision_pb2.Decision | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "decision", b"decision", "due_time", b"due_time", "lease", b"lease", "resolve_time", b"resolve_time", "worst_decision", b"worst_decision"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "decision", b"decision", "due_time", b"due_time", "lease", b"lease", "resolve_time", b"resolve_time", "today", b"today", "worst_decision", b"worst_decision"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approver", b"approver", "audit", b"audit", "create_time", b"create_time", "decision", b"decision", "due_time", b"due_time", "id", b"id", "lease", b"lease", "note", b"note", "priority", b"priority", "reopener", b"reopener", "resolve_time", b"resolve_time", "reviewer", b"reviewer", "revision", b"revision", "state", b"state", "transaction_id", b"transaction_id", "verdict", b"verdict", "worst_decision", b"worst_decision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approver", b"approver", "audit", b"audit", "create_time", b"create_time", "decision", b"decision", "due_time", b"due_time", "id", b"id", "lease", b"lease", "note", b"note", "priority", b"priority", "reopener", b"reopener", "resolve_time", b"resolve_time", "reviewer", b"reviewer", "revision", b"revision", "state", b"state", "today", b"today", "transaction_id", b"transaction_id", "verdict", b"verdict", "worst_decision", b"worst_decision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

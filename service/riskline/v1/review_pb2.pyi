@@ -11,6 +11,8 @@ from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from riskline.v1 import case_pb2 as _case_pb2
 from riskline.v1 import decision_pb2 as _decision_pb2
+from riskline.v1 import policy_pb2 as _policy_pb2
+from riskline.v1 import transfer_pb2 as _transfer_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -147,6 +149,15 @@ class GetCaseResponse(_message.Message):
     TRANSACTION_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
     DECISIONS_FIELD_NUMBER: _builtins.int
+    WHY_FIELD_NUMBER: _builtins.int
+    HITS_FIELD_NUMBER: _builtins.int
+    EXPOSURES_FIELD_NUMBER: _builtins.int
+    RELATED_FIELD_NUMBER: _builtins.int
+    DENIAL_OUTDATED_FIELD_NUMBER: _builtins.int
+    why: _builtins.str
+    """One sentence on why it is here."""
+    denial_outdated: _builtins.bool
+    """It put its address on the deny list, and that verdict no longer stands."""
     @_builtins.property
     def case(self) -> _case_pb2.Case: ...
     @_builtins.property
@@ -161,6 +172,18 @@ class GetCaseResponse(_message.Message):
     def decisions(self) -> _containers.RepeatedCompositeFieldContainer[Global___CaseDecision]:
         """The one that opened it, its worst and its latest 100, oldest first."""
 
+    @_builtins.property
+    def hits(self) -> _containers.RepeatedCompositeFieldContainer[Global___ListHit]:
+        """Its listed parties, and the listed sources of its money."""
+
+    @_builtins.property
+    def exposures(self) -> _containers.RepeatedCompositeFieldContainer[Global___AssetExposure]:
+        """Of its worst decision's address, in each asset in which that is exposed or was scored."""
+
+    @_builtins.property
+    def related(self) -> _containers.RepeatedCompositeFieldContainer[Global___Related]:
+        """The other cases and late labels of its subject, and of those who share its address."""
+
     def __init__(
         self,
         *,
@@ -168,14 +191,106 @@ class GetCaseResponse(_message.Message):
         transaction: _decision_pb2.Transaction | None = ...,
         history: _abc.Iterable[_case_pb2.Event] | None = ...,
         decisions: _abc.Iterable[Global___CaseDecision] | None = ...,
+        why: _builtins.str = ...,
+        hits: _abc.Iterable[Global___ListHit] | None = ...,
+        exposures: _abc.Iterable[Global___AssetExposure] | None = ...,
+        related: _abc.Iterable[Global___Related] | None = ...,
+        denial_outdated: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "transaction", b"transaction"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "decisions", b"decisions", "history", b"history", "transaction", b"transaction"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "decisions", b"decisions", "denial_outdated", b"denial_outdated", "exposures", b"exposures", "history", b"history", "hits", b"hits", "related", b"related", "transaction", b"transaction", "why", b"why"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetCaseResponse: _TypeAlias = GetCaseResponse  # noqa: Y015
+
+@_typing.final
+class ListHit(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PARTY_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    LISTING_FIELD_NUMBER: _builtins.int
+    REMOVED_FIELD_NUMBER: _builtins.int
+    party: _builtins.str
+    """"sender", "recipient", "address", "customer", "transaction" or "source"."""
+    id: _builtins.str
+    removed: _builtins.bool
+    """The entry has gone since it decided."""
+    @_builtins.property
+    def listing(self) -> _policy_pb2.Listing: ...
+    def __init__(
+        self,
+        *,
+        party: _builtins.str = ...,
+        id: _builtins.str = ...,
+        listing: _policy_pb2.Listing | None = ...,
+        removed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["listing", b"listing"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "listing", b"listing", "party", b"party", "removed", b"removed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListHit: _TypeAlias = ListHit  # noqa: Y015
+
+@_typing.final
+class AssetExposure(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SYMBOL_FIELD_NUMBER: _builtins.int
+    TODAY_FIELD_NUMBER: _builtins.int
+    symbol: _builtins.str
+    @_builtins.property
+    def today(self) -> _transfer_pb2.Exposure: ...
+    def __init__(
+        self,
+        *,
+        symbol: _builtins.str = ...,
+        today: _transfer_pb2.Exposure | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["today", b"today"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["symbol", b"symbol", "today", b"today"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AssetExposure: _TypeAlias = AssetExposure  # noqa: Y015
+
+@_typing.final
+class Related(_message.Message):
+    """It has a case or a late label."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CASE_FIELD_NUMBER: _builtins.int
+    LATE_LABEL_FIELD_NUMBER: _builtins.int
+    SUBJECT_ID_FIELD_NUMBER: _builtins.int
+    THROUGH_FIELD_NUMBER: _builtins.int
+    subject_id: _builtins.str
+    through: _builtins.str
+    """The shared address, if it is another subject's."""
+    @_builtins.property
+    def case(self) -> _case_pb2.Case: ...
+    @_builtins.property
+    def late_label(self) -> _case_pb2.Event: ...
+    def __init__(
+        self,
+        *,
+        case: _case_pb2.Case | None = ...,
+        late_label: _case_pb2.Event | None = ...,
+        subject_id: _builtins.str = ...,
+        through: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "late_label", b"late_label"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "late_label", b"late_label", "subject_id", b"subject_id", "through", b"through"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Related: _TypeAlias = Related  # noqa: Y015
 
 @_typing.final
 class CaseDecision(_message.Message):
@@ -212,15 +327,18 @@ class ExportCaseRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ID_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
     id: _builtins.str
+    reviewer: _builtins.str
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
+        reviewer: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "reviewer", b"reviewer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -251,16 +369,19 @@ class ExportSubjectRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SUBJECT_ID_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
     subject_id: _builtins.str
     """Or an address."""
+    reviewer: _builtins.str
     def __init__(
         self,
         *,
         subject_id: _builtins.str = ...,
+        reviewer: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["subject_id", b"subject_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reviewer", b"reviewer", "subject_id", b"subject_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -664,6 +785,139 @@ class ResolveCaseResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ResolveCaseResponse: _TypeAlias = ResolveCaseResponse  # noqa: Y015
+
+@_typing.final
+class ResolveCasesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class RevisionsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    REVISIONS_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    reviewer: _builtins.str
+    note: _builtins.str
+    verdict: _case_pb2.Verdict.ValueType
+    @_builtins.property
+    def revisions(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """By case id."""
+
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        revisions: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        reviewer: _builtins.str = ...,
+        note: _builtins.str = ...,
+        verdict: _case_pb2.Verdict.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["note", b"note", "request_id", b"request_id", "reviewer", b"reviewer", "revisions", b"revisions", "verdict", b"verdict"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResolveCasesRequest: _TypeAlias = ResolveCasesRequest  # noqa: Y015
+
+@_typing.final
+class ResolveCasesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CASES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def cases(self) -> _containers.RepeatedCompositeFieldContainer[_case_pb2.Case]: ...
+    def __init__(
+        self,
+        *,
+        cases: _abc.Iterable[_case_pb2.Case] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResolveCasesResponse: _TypeAlias = ResolveCasesResponse  # noqa: Y015
+
+@_typing.final
+class DenyAddressRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    REMOVE_FIELD_NUMBER: _builtins.int
+    CONFIRM_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    id: _builtins.str
+    reviewer: _builtins.str
+    note: _builtins.str
+    revision: _builtins.int
+    remove: _builtins.bool
+    """Takes it off the list again, once that verdict no longer stands."""
+    confirm: _builtins.bool
+    """For an address on a service, own or allow list. Without it, the refusal says what would be held."""
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        id: _builtins.str = ...,
+        reviewer: _builtins.str = ...,
+        note: _builtins.str = ...,
+        revision: _builtins.int = ...,
+        remove: _builtins.bool = ...,
+        confirm: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confirm", b"confirm", "id", b"id", "note", b"note", "remove", b"remove", "request_id", b"request_id", "reviewer", b"reviewer", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DenyAddressRequest: _TypeAlias = DenyAddressRequest  # noqa: Y015
+
+@_typing.final
+class DenyAddressResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CASE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def case(self) -> _case_pb2.Case: ...
+    def __init__(
+        self,
+        *,
+        case: _case_pb2.Case | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["case", b"case"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DenyAddressResponse: _TypeAlias = DenyAddressResponse  # noqa: Y015
 
 @_typing.final
 class ApproveCaseRequest(_message.Message):

@@ -35,6 +35,7 @@ class ReviewServiceStub:
     note        is for the audit trail, up to 4,096 bytes.
     lease_id    refuses the call unless that lease, from ClaimCase, still holds.
     revision    refuses the call unless the case is still at the revision that its author saw.
+    A verdict without it is refused once the case has changed since it opened.
     A change that the case's state or lease forbids fails with FAILED_PRECONDITION and the reason.
     """
 
@@ -99,6 +100,16 @@ class ReviewServiceStub:
                 request_serializer=riskline_dot_v1_dot_review__pb2.ResolveCaseRequest.SerializeToString,
                 response_deserializer=riskline_dot_v1_dot_review__pb2.ResolveCaseResponse.FromString,
                 _registered_method=True)
+        self.ResolveCases = channel.unary_unary(
+                '/riskline.v1.ReviewService/ResolveCases',
+                request_serializer=riskline_dot_v1_dot_review__pb2.ResolveCasesRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_review__pb2.ResolveCasesResponse.FromString,
+                _registered_method=True)
+        self.DenyAddress = channel.unary_unary(
+                '/riskline.v1.ReviewService/DenyAddress',
+                request_serializer=riskline_dot_v1_dot_review__pb2.DenyAddressRequest.SerializeToString,
+                response_deserializer=riskline_dot_v1_dot_review__pb2.DenyAddressResponse.FromString,
+                _registered_method=True)
         self.ApproveCase = channel.unary_unary(
                 '/riskline.v1.ReviewService/ApproveCase',
                 request_serializer=riskline_dot_v1_dot_review__pb2.ApproveCaseRequest.SerializeToString,
@@ -151,6 +162,7 @@ class ReviewServiceServicer:
     note        is for the audit trail, up to 4,096 bytes.
     lease_id    refuses the call unless that lease, from ClaimCase, still holds.
     revision    refuses the call unless the case is still at the revision that its author saw.
+    A verdict without it is refused once the case has changed since it opened.
     A change that the case's state or lease forbids fails with FAILED_PRECONDITION and the reason.
     """
 
@@ -223,6 +235,20 @@ class ReviewServiceServicer:
 
     def ResolveCase(self, request, context):
         """Gives an open case its verdict, which under four-eyes then awaits approval.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResolveCases(self, request, context):
+        """Gives 1 to 1,000 open cases one verdict, or none of them if any has changed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DenyAddress(self, request, context):
+        """After a final illicit verdict, puts the case's address on the deny list "verdicts". For admins.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -343,6 +369,16 @@ def add_ReviewServiceServicer_to_server(servicer, server):
                     request_deserializer=riskline_dot_v1_dot_review__pb2.ResolveCaseRequest.FromString,
                     response_serializer=riskline_dot_v1_dot_review__pb2.ResolveCaseResponse.SerializeToString,
             ),
+            'ResolveCases': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResolveCases,
+                    request_deserializer=riskline_dot_v1_dot_review__pb2.ResolveCasesRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_review__pb2.ResolveCasesResponse.SerializeToString,
+            ),
+            'DenyAddress': grpc.unary_unary_rpc_method_handler(
+                    servicer.DenyAddress,
+                    request_deserializer=riskline_dot_v1_dot_review__pb2.DenyAddressRequest.FromString,
+                    response_serializer=riskline_dot_v1_dot_review__pb2.DenyAddressResponse.SerializeToString,
+            ),
             'ApproveCase': grpc.unary_unary_rpc_method_handler(
                     servicer.ApproveCase,
                     request_deserializer=riskline_dot_v1_dot_review__pb2.ApproveCaseRequest.FromString,
@@ -401,6 +437,7 @@ class ReviewService:
     note        is for the audit trail, up to 4,096 bytes.
     lease_id    refuses the call unless that lease, from ClaimCase, still holds.
     revision    refuses the call unless the case is still at the revision that its author saw.
+    A verdict without it is refused once the case has changed since it opened.
     A change that the case's state or lease forbids fails with FAILED_PRECONDITION and the reason.
     """
 
@@ -691,6 +728,60 @@ class ReviewService:
             '/riskline.v1.ReviewService/ResolveCase',
             riskline_dot_v1_dot_review__pb2.ResolveCaseRequest.SerializeToString,
             riskline_dot_v1_dot_review__pb2.ResolveCaseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResolveCases(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.ReviewService/ResolveCases',
+            riskline_dot_v1_dot_review__pb2.ResolveCasesRequest.SerializeToString,
+            riskline_dot_v1_dot_review__pb2.ResolveCasesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DenyAddress(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/riskline.v1.ReviewService/DenyAddress',
+            riskline_dot_v1_dot_review__pb2.DenyAddressRequest.SerializeToString,
+            riskline_dot_v1_dot_review__pb2.DenyAddressResponse.FromString,
             options,
             channel_credentials,
             insecure,

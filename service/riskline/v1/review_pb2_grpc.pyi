@@ -36,6 +36,7 @@ class ReviewServiceStub:
       note        is for the audit trail, up to 4,096 bytes.
       lease_id    refuses the call unless that lease, from ClaimCase, still holds.
       revision    refuses the call unless the case is still at the revision that its author saw.
+                  A verdict without it is refused once the case has changed since it opened.
     A change that the case's state or lease forbids fails with FAILED_PRECONDITION and the reason.
     """
 
@@ -62,6 +63,10 @@ class ReviewServiceStub:
     """Puts an open case back at the head of the queue."""
     ResolveCase: _grpc.UnaryUnaryMultiCallable[_review_pb2.ResolveCaseRequest, _review_pb2.ResolveCaseResponse]
     """Gives an open case its verdict, which under four-eyes then awaits approval."""
+    ResolveCases: _grpc.UnaryUnaryMultiCallable[_review_pb2.ResolveCasesRequest, _review_pb2.ResolveCasesResponse]
+    """Gives 1 to 1,000 open cases one verdict, or none of them if any has changed."""
+    DenyAddress: _grpc.UnaryUnaryMultiCallable[_review_pb2.DenyAddressRequest, _review_pb2.DenyAddressResponse]
+    """After a final illicit verdict, puts the case's address on the deny list "verdicts". For admins."""
     ApproveCase: _grpc.UnaryUnaryMultiCallable[_review_pb2.ApproveCaseRequest, _review_pb2.ApproveCaseResponse]
     """Makes another person's verdict final."""
     ReopenCase: _grpc.UnaryUnaryMultiCallable[_review_pb2.ReopenCaseRequest, _review_pb2.ReopenCaseResponse]
@@ -92,6 +97,7 @@ class ReviewServiceAsyncStub(ReviewServiceStub):
       note        is for the audit trail, up to 4,096 bytes.
       lease_id    refuses the call unless that lease, from ClaimCase, still holds.
       revision    refuses the call unless the case is still at the revision that its author saw.
+                  A verdict without it is refused once the case has changed since it opened.
     A change that the case's state or lease forbids fails with FAILED_PRECONDITION and the reason.
     """
 
@@ -115,6 +121,10 @@ class ReviewServiceAsyncStub(ReviewServiceStub):
     """Puts an open case back at the head of the queue."""
     ResolveCase: _aio.UnaryUnaryMultiCallable[_review_pb2.ResolveCaseRequest, _review_pb2.ResolveCaseResponse]  # type: ignore[assignment]
     """Gives an open case its verdict, which under four-eyes then awaits approval."""
+    ResolveCases: _aio.UnaryUnaryMultiCallable[_review_pb2.ResolveCasesRequest, _review_pb2.ResolveCasesResponse]  # type: ignore[assignment]
+    """Gives 1 to 1,000 open cases one verdict, or none of them if any has changed."""
+    DenyAddress: _aio.UnaryUnaryMultiCallable[_review_pb2.DenyAddressRequest, _review_pb2.DenyAddressResponse]  # type: ignore[assignment]
+    """After a final illicit verdict, puts the case's address on the deny list "verdicts". For admins."""
     ApproveCase: _aio.UnaryUnaryMultiCallable[_review_pb2.ApproveCaseRequest, _review_pb2.ApproveCaseResponse]  # type: ignore[assignment]
     """Makes another person's verdict final."""
     ReopenCase: _aio.UnaryUnaryMultiCallable[_review_pb2.ReopenCaseRequest, _review_pb2.ReopenCaseResponse]  # type: ignore[assignment]
@@ -144,6 +154,7 @@ class ReviewServiceServicer(metaclass=_abc_1.ABCMeta):
       note        is for the audit trail, up to 4,096 bytes.
       lease_id    refuses the call unless that lease, from ClaimCase, still holds.
       revision    refuses the call unless the case is still at the revision that its author saw.
+                  A verdict without it is refused once the case has changed since it opened.
     A change that the case's state or lease forbids fails with FAILED_PRECONDITION and the reason.
     """
 
@@ -231,6 +242,22 @@ class ReviewServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_review_pb2.ResolveCaseResponse, _abc.Awaitable[_review_pb2.ResolveCaseResponse]]:
         """Gives an open case its verdict, which under four-eyes then awaits approval."""
+
+    @_abc_1.abstractmethod
+    def ResolveCases(
+        self,
+        request: _review_pb2.ResolveCasesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_review_pb2.ResolveCasesResponse, _abc.Awaitable[_review_pb2.ResolveCasesResponse]]:
+        """Gives 1 to 1,000 open cases one verdict, or none of them if any has changed."""
+
+    @_abc_1.abstractmethod
+    def DenyAddress(
+        self,
+        request: _review_pb2.DenyAddressRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_review_pb2.DenyAddressResponse, _abc.Awaitable[_review_pb2.DenyAddressResponse]]:
+        """After a final illicit verdict, puts the case's address on the deny list "verdicts". For admins."""
 
     @_abc_1.abstractmethod
     def ApproveCase(

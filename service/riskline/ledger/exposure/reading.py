@@ -150,7 +150,7 @@ def _note(row: _Row, account: str, before: Holdings, moment: Moment | None, valu
     if account != viewpoint.account:
         return
     transfer, payments = viewpoint.transfer, moment.payments if moment else []
-    asset = transfer.asset if transfer else assets.coin(viewpoint.chain).id
+    asset = transfer.asset if transfer else viewpoint.asset or assets.coin(viewpoint.chain).id
     own = [leg for leg in payments if leg.identity == viewpoint.identity]
     if row.is_deposit and moment and own:
         row.raise_to(before.passed_on(moment, own[0].sent))

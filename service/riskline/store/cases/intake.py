@@ -13,6 +13,7 @@ from riskline.domain.cases import (
     Priority,
     Resolution,
     ReviewSettings,
+    implied_by,
     leaning,
     severity,
 )
@@ -94,6 +95,7 @@ class CaseIntake:
         case_id = self._stamp.id(len(self._opened))
         self._unresolved[key] = (case_id, priority)
         self._opening[case_id] = decision
+        is_audit = drawn and score.route is not Route.REVIEW
         self._opened.append(
             (
                 case_id,
@@ -103,8 +105,8 @@ class CaseIntake:
                 now,
                 100 - score.mutual_information_percentile,
                 1 - score.illicit_probability,
-                str(leaning(decision)),
-                drawn and score.route is not Route.REVIEW,
+                str(implied_by(score.route) if is_audit else leaning(decision)),
+                is_audit,
                 str(CaseState.WAITING if decision.only_waits else CaseState.OPEN),
                 int(priority),
                 self._settings.due_time(now, priority),
@@ -148,7 +150,7 @@ class CaseIntake:
                     "state": str(CaseState.WAITING if waits else CaseState.OPEN),
                     "revision": row.revision + len(joined) + moves,
                     "worst_id": worst.id,
-                    "leaning": str(leaning(worst)),
+                    "leaning": row.leaning if row.audit else str(leaning(worst)),
                     "information_rank": min(row.information_rank, 100 - percentile),
                     "probability_rank": min(row.probability_rank, 1 - probability),
                     **dict.fromkeys(Resolution._fields),
@@ -168,11 +170,12 @@ def open_late(
     notes: dict[str, str],
     actor: str,
     settings: ReviewSettings,
-    requests: Mapping[str, events.Request],
+    requests: Mapping[str, events.Request] = {},
+    details: Mapping[str, dict[str, object]] = {},
 ) -> list[Event]:
     """Gives a case to those of these decisions that have none. No actor is the service itself.
 
-    `notes` says why, and `requests` what to mark the event with, both by decision id.
+    The mappings are by decision id, and say what its event is to have.
     """
     bulk.hold(connection, bulk.Lock.PRUNING, shared=True)
     found = [stored.decision for stored in decisions.load(connection, notes).values()]
@@ -183,7 +186,11 @@ def open_late(
         intake = CaseIntake(connection, model, [d.transaction_id for d in own], settings)
         for d in sorted(own):
             event = intake.take(d, ids.now(), needed=True, drawn=False)
-            happened.append(event._replace(actor=actor, note=notes[d.id]))
+            happened.append(
+                event._replace(
+                    actor=actor, note=notes[d.id], details=details.get(d.id, event.details)
+                )
+            )
         reopened += intake.flush()
     rows: bulk.Tuples = [(event.decision_id, event.case_id, not actor) for event in happened]
     bulk.insert_rows(connection, late_cases, late_cases.c.keys(), rows)

@@ -25,7 +25,7 @@ cases = Table(
     # Both ranks fall as their score rises, so the queue reads in one direction with the id.
     Column("information_rank", Double, nullable=False),
     Column("probability_rank", Double, nullable=False),
-    # The verdict that would agree with the model.
+    # The verdict that would agree with the model or, for an audit, with the sampled route.
     Column("leaning", Text, nullable=False),
     Column("audit", Boolean, nullable=False),
     Column("state", Text, nullable=False),
@@ -48,6 +48,7 @@ cases = Table(
     Index("cases_by_probability", "state", "priority", "probability_rank", "id"),
     Index("cases_by_age", "state", "priority", "id"),
     Index("cases_by_resolve_time", "resolve_time", **where("resolve_time IS NOT NULL")),
+    Index("verdicts_by_transaction", "transaction_id", **where("resolve_time IS NOT NULL")),
     # The rest are for filters. They are partial, so that opening a case writes to few of them.
     Index("cases_by_holder", "lease_holder", **where("lease_holder IS NOT NULL")),
     Index("cases_by_due_time", "due_time", **where("state <> 'RESOLVED'")),

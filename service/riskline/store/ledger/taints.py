@@ -20,6 +20,7 @@ HISTORIES = Histories(
         coalesce((SELECT content FROM taints WHERE identity = t.identity), 'null') || ']'""",
 )
 
+_AMONG = bulk.Query("SELECT identity, content FROM taints WHERE identity {keys}")
 _DROP = bulk.Query("DELETE FROM taints WHERE identity {keys}")
 _TRACED = bulk.Query("SELECT key, version FROM traced WHERE key {keys}")
 _SOURCE = "(SELECT {member}(sources, way.category) FROM taints WHERE identity = way.identity)"
@@ -72,6 +73,11 @@ _encode = msgspec.json.Encoder(order="deterministic").encode
 def flows(page: Page) -> list[Flow]:
     """By time."""
     return sorted(_decode_flows(page.rows), key=lambda flow: flow.transfer.time)
+
+
+def among(connection: sa.Connection, identities: Collection[str]) -> dict[str, Taint]:
+    rows = _AMONG.rows(connection, keys=list(identities))
+    return {identity: msgspec.json.decode(content, type=Taint) for identity, content in rows}
 
 
 def replace(connection: sa.Connection, changed: Mapping[str, Taint]) -> None:

@@ -60,14 +60,20 @@ def _open_cases(entry: Entry, intake: CaseIntake) -> list[Event]:
     moment, model = made.stamp.moment, made.provenance.model
     # The transaction may be running for a second time.
     made.case_ids.clear()
-    alerted = {row for row, own in made.details.items() if own.grounds and own.grounds.alerts}
+    grounds = {row: own.grounds for row, own in made.details.items() if own.grounds}
+    alerted = {row for row, own in grounds.items() if own.alerts}
+    governed = {row: own.governed_by for row, own in grounds.items() if own.governed_by}
     happened, has_case = [], intake.has_case
     for row, (name, code) in enumerate(zip(made.transaction_ids, made.codes, strict=True)):
         if code >= _FLAG:
             happened.append(
                 Event(EventKind.FLAGGED, moment, "", "", model, name, made.stamp.id(row))
             )
-        if row in needing or row in audited or row in alerted or has_case(name):
+        if row in governed and not has_case(name):
+            made.case_ids[row] = case_id = governed[row]
+            kind = EventKind.DECISION_GOVERNED
+            happened.append(Event(kind, moment, "", "", model, name, made.stamp.id(row), case_id))
+        elif row in needing or row in audited or row in alerted or has_case(name):
             decision = made.decision(row)
             event = intake.take(decision, moment, needed=row in needing, drawn=row in audited)
             made.case_ids[row] = event.case_id

@@ -1,0 +1,61 @@
+"""Finds decisions by any of their ids, with what became of each."""
+
+from collections.abc import Collection, Iterable
+from itertools import islice
+from typing import NamedTuple
+
+from riskline.domain import addresses, limits
+from riskline.domain.cases import Case, LateLabel, Outcome, outcome
+from riskline.domain.decisions import Decision
+from riskline.ledger import ledger
+from riskline.review import address_account
+from riskline.store.backends.database import Connection
+from riskline.store.cases import labels, queue
+from riskline.store.log import decisions
+
+DECISIONS_AT_ONCE = 200
+
+
+class Found(NamedTuple):
+    """A page of decisions, newest first."""
+
+    decisions: list[Decision]
+    cases: dict[str, Case]
+    late_labels: dict[str, LateLabel]
+    # The ids of those whose transfers have left the chain.
+    withdrawn: Collection[str]
+    # Where the next page starts; empty on the last.
+    before_id: str = ""
+
+    def outcome(self, decision: Decision) -> Outcome:
+        case = self.cases.get(decision.case_id or "")
+        return outcome(decision, case, decision.id in self.withdrawn)
+
+
+def with_fates(connection: Connection, own: list[Decision], before_id: str = "") -> Found:
+    cases = queue.among(connection, {d.case_id for d in own if d.case_id})
+    late = labels.of_decisions(connection, [d.id for d in own])
+    withdrawn = ledger.withdrawn_among(connection, own)
+    return Found(own, {case.id: case for case in cases}, late, withdrawn, before_id)
+
+
+def search(connection: Connection, text: str, before_id: str = "") -> Found:
+    """By a whole transaction, subject, address, case or decision id, in any letter case."""
+    limits.check_text("the search", text, required=True)
+    before = limits.check_text("before", before_id) or None
+    every = decisions.with_terms(connection, addresses.spellings(text), before)
+    page = list(islice(every, DECISIONS_AT_ONCE + 1))
+    found = [s.decision for s in decisions.with_late_cases(connection, page[:DECISIONS_AT_ONCE])]
+    own_ids = [text.strip().lower()]
+    if queue.among(connection, own_ids):
+        own_ids = queue.decision_ids(connection, own_ids[0], DECISIONS_AT_ONCE)
+    by_id = [] if before else [s.decision for s in decisions.load(connection, own_ids).values()]
+    return with_fates(connection, by_id + found, found[-1].id if page[DECISIONS_AT_ONCE:] else "")
+
+
+def named_by(connection: Connection, text: str, found: Iterable[Decision]) -> list[str]:
+    """The subjects and addresses that a search spells."""
+    wanted = text.strip().casefold()
+    own = {d.subject_id for d in found if d.subject_id.strip().casefold() == wanted}
+    spelled = address_account.itself(connection, addresses.folded(text.strip()))
+    return sorted({*map(addresses.folded, own), *(question.address for question in spelled)})

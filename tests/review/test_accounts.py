@@ -1,0 +1,230 @@
+"""What the desk says of a case and of a subject, and what a verdict goes on to govern."""
+
+import io
+import json
+from datetime import date
+from decimal import Decimal
+from importlib import import_module
+
+import pytest
+import sqlalchemy as sa
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+
+from riskline.domain.cases import Command, EventKind, Outcome, Verdict
+from riskline.domain.decisions import Route
+from riskline.domain.errors import ConflictError
+from riskline.domain.roles import Author
+from riskline.ledger import changes as ledger_changes
+from riskline.review import case_account, denials, evidence, grounds, overview, rules, search
+from riskline.routing import changes
+from riskline.store.log import events
+from tests.support.scenes import Desk, usdt
+from tests.support.stored import verify
+from tests.support.transfers import fresh_address, message
+
+
+@pytest.fixture
+def desk(database):
+    yield Desk(database)
+    verify(database)
+
+
+@pytest.mark.parametrize("verdict", ["ILLICIT", "INCONCLUSIVE"])
+def test_a_verdict_that_holds_governs_later_decisions_until_it_is_reversed(desk, verdict):
+    first = desk.screen(sent := desk.deposit())
+    desk.settle(first.case_id, verdict)
+    desk.make_ordinary()
+    assert desk.screen(desk.deposit(day=1)).score.route is Route.CLEAR
+
+    again = desk.screen(sent)
+    assert (again.score.route, again.case_id, desk.queue()) == (Route.FLAG, first.case_id, [])
+    assert desk.desk.outcome(again)[0] is Outcome.HOLD
+    assert desk.webhooks()[1:] == [("case.resolved", "hold"), ("decision.flagged", None)]
+    desk.reverse(first.case_id, "LICIT")
+    assert desk.desk.outcome(again)[0] is Outcome.RELEASE
+
+
+def test_a_release_stands_unless_something_is_worse(desk):
+    first = desk.screen(sent := desk.deposit())
+    desk.settle(first.case_id, "LICIT")
+    again = desk.screen(sent)
+    assert (again.score.route, again.case_id) == (Route.CLEAR, first.case_id)
+    assert grounds.in_short(again) == "cleared by its earlier verdict"
+    assert desk.webhooks() == [("case.opened", None), ("case.resolved", "release")]
+
+    desk.record(message(desk.thief, desk.sender, 9, -1))
+    desk.deny_the_thief()
+    worse = desk.screen(sent)
+    assert (worse.score.route, desk.queue()) == (Route.FLAG, [worse.case_id])
+
+
+def test_a_release_is_for_one_customer(desk):
+    first = desk.screen(sent := desk.deposit())
+    desk.settle(first.case_id, "LICIT")
+    sent.subject_id = "someone else"
+    assert desk.desk.outcome(desk.screen(sent))[0] is Outcome.PENDING
+
+
+def test_a_case_that_a_later_listing_opened_leads_with_todays_reason(desk):
+    made, sent = desk.opened_late()
+    account = desk.case(made.case_id)
+    assert account.lead.why.startswith(
+        "This deposit of 500 USDT ($500.00) was cleared, but would now be flagged, because 100.0% "
+        "of its money came from denied addresses, above all Heist wallet of the list"
+    )
+    assert [hop.sender for hop in account.lead.today.screening.exposure.path] == [
+        desk.thief,
+        desk.mule,
+    ]
+    with desk.database.read() as connection:
+        [leading] = case_account.leading(connection, [account.case]).values()
+    assert grounds.in_short(leading) == "exposed"
+
+    # Whoever releases it has seen that.
+    desk.settle(made.case_id, "LICIT")
+    assert desk.screen(sent).score.route is Route.CLEAR
+    assert desk.webhooks() == [("case.opened", None), ("case.resolved", "release")]
+
+
+def test_a_flag_by_a_list_names_the_party_even_once_the_entry_is_gone(desk):
+    name = desk.list("DENY", desk.sender, name="Mixer Ltd", reason="order 12")
+    case_id = desk.screen(desk.deposit()).case_id
+    said = f"its sender Mixer Ltd ({desk.sender}) is on the deny list {name} (order 12)."
+    assert desk.case(case_id).lead.why.endswith(said)
+    changes.change_list(desk.database, name, None, {}, [desk.sender], Author("admin"))
+    assert desk.case(case_id).lead.why.endswith(said.replace(" is on ", " was on "))
+
+
+def test_a_subject_has_exposure_by_asset_and_its_money_by_category(desk):
+    venue, spam = fresh_address(), fresh_address()
+    desk.list("SERVICE", venue, category="exchange", name="Venue")
+    desk.record(message(venue, desk.sender, 3, -9), message(desk.sender, spam, 1, -8))
+    desk.record(*(usdt(spam, desk.sender, 1, 1 + n / 1000) for n in range(250)))
+    desk.record(message(spam, desk.sender, asset=fresh_address(), kind=3))
+    desk.launder()
+    desk.screen(usdt(desk.sender, desk.us, 500, subject_id=desk.customer))
+    desk.deny_the_thief()
+
+    account = desk.subject(desk.customer)
+    [(_, symbol, today, decided)] = account.addresses[0].by_asset
+    assert (symbol, round(today.share_of("stolen"), 2), today.hops) == ("USDT", 0.78, 2)
+    assert decided.screening.exposure.share == 0
+    dollars, ether = account.money.measures
+    assert [(own.category, own.indirect, own.amount) for own in dollars.sources] == [
+        ("stolen", True, 900),
+        ("unlisted", False, 250),
+    ]
+    assert [own.address for own in dollars.counterparties] == [desk.mule, desk.us, spam]
+    assert (ether.unit, ether.sources[0].category, ether.sent) == ("ETH", "exchange", 1)
+    assert account.money.transfers_of_unknown_tokens == 1
+
+    ledger_changes.import_prices(
+        desk.database, "ETH", {date(2020, 1, 1): Decimal(400)}, Author("a")
+    )
+    [dollars] = desk.subject(desk.customer).money.measures
+    assert (dollars.received, dollars.counterparties[0].address) == (2350, venue)
+
+    evidence.export_subject(desk.database, desk.customer, "auditor", file := io.BytesIO())
+    exported = json.loads(file.getvalue())
+    assert exported["addresses"][0]["exposure"]["share"] == today.share
+    assert exported["totals"][0]["usd"] == "500"
+    last = events.after(desk.database, 0, 99)[-1]
+    assert (last.kind, last.actor) == (EventKind.EVIDENCE_EXPORTED, "auditor")
+
+
+def test_old_verdicts_and_cases_stay_and_another_customers_are_named_as_theirs(desk):
+    judged, still_open = (desk.screen(desk.deposit(day=day)) for day in (1, 2))
+    desk.settle(judged.case_id, "ILLICIT")
+    others = desk.screen(desk.deposit(day=3, subject_id="another"))
+    desk.settle(others.case_id, "LICIT")
+    desk.screen_many(201)
+
+    account = desk.subject(desk.customer)
+    assert [case.id for case, _ in account.cases] == [still_open.case_id, judged.case_id]
+    assert (len(account.found.decisions), len(account.decision_ids)) == (200, 203)
+    expected = [(others.case_id, ("another", desk.sender)), (judged.case_id, (desk.customer, ""))]
+    for related in account.related, desk.case(still_open.case_id).related:
+        assert [(case.id, tie) for case, tie in related.verdicts] == expected
+
+    # An exchange's other customers are nothing to this one.
+    desk.list("SERVICE", desk.sender)
+    assert len(desk.case(still_open.case_id).related.verdicts) == 1
+
+
+def test_an_audit_is_judged_by_the_route_that_was_sampled_in_stored_cases_too(database):
+    desk = Desk(database, audit_share=1)
+    desk.make_ordinary()
+    cleared = desk.screen(sent := desk.deposit())
+    desk.record(message(desk.thief, desk.sender, 900, -1))
+    desk.deny_the_thief()
+    assert desk.screen(sent).case_id == cleared.case_id
+    flagged = desk.screen(desk.deposit(day=1))
+    assert (flagged.score.route, flagged.score.illicit_probability < 0.5) == (Route.FLAG, True)
+    desk.settle(flagged.case_id, "ILLICIT")
+    assert overview.by_model(database, [])["deposits"].audit_errors == (0, 1)
+    desk.settle(cleared.case_id, "ILLICIT")
+    assert overview.by_model(database, [])["deposits"].audit_errors == (1, 2)
+
+    def as_stored_before(connection):
+        connection.execute(sa.text("UPDATE cases SET leaning = 'ILLICIT'"))
+        connection.execute(sa.text("DROP INDEX verdicts_by_transaction"))
+        with Operations.context(MigrationContext.configure(connection)):
+            import_module("riskline.store.migrations.versions.0008_standing_verdicts").upgrade()
+
+    database.write(as_stored_before)
+    assert overview.by_model(database, [])["deposits"].audit_errors == (1, 2)
+
+
+def test_a_denial_can_be_removed_once_its_verdict_is_reversed(desk):
+    case_id = desk.screen(desk.deposit()).case_id
+    command = Command(case_id, "admin")
+    with pytest.raises(ConflictError, match="no final illicit verdict"):
+        denials.apply(desk.desk, command, remove=False)
+    desk.settle(case_id, "ILLICIT")
+    denials.apply(desk.desk, command, remove=False)
+    with pytest.raises(ConflictError, match="its verdict stands"):
+        denials.apply(desk.desk, command, remove=True)
+    desk.reverse(case_id, "LICIT")
+    assert desk.case(case_id).offer == (desk.sender, True)
+    denials.apply(desk.desk, command, remove=True)
+    account = desk.case(case_id)
+    assert (account.offer, account.lead.address.listings) == (None, [])
+    kinds = [event.kind for event in account.history if event.actor == "admin"]
+    assert kinds == [EventKind.ADDRESS_DENIED, EventKind.DENIAL_REMOVED]
+
+
+def test_denying_a_service_says_what_it_would_hold_and_asks(desk):
+    desk.list("SERVICE", desk.sender, name="Venue")
+    made = [desk.screen(desk.deposit(day=n, subject_id=f"c{n % 2}")) for n in range(3)]
+    command = Command(desk.settle(made[0].case_id, "ILLICIT").id, "admin")
+    with pytest.raises(
+        ConflictError, match=r"Venue is on the service .* 3 of its transfers, for 2"
+    ):
+        denials.apply(desk.desk, command, remove=False)
+    assert not desk.case(command.case_id).lead.address.is_denied
+    denials.apply(desk.desk, command, remove=False, confirmed=True)
+    assert desk.case(command.case_id).lead.address.is_denied
+
+
+def test_a_verdict_with_no_revision_is_refused_once_the_case_has_changed(desk):
+    case_id = desk.screen(sent := desk.deposit()).case_id
+    desk.screen(sent)
+    with pytest.raises(ConflictError, match="send its revision"):
+        desk.desk.apply(rules.resolve, Command(case_id, "analyst", verdict=Verdict.LICIT))
+
+
+def test_cases_settled_together_each_get_a_webhook(desk):
+    seen = {desk.screen(desk.deposit(day=day)).case_id: 1 for day in (1, 2)}
+    desk.desk.resolve_together(seen, Command("", "analyst", verdict=Verdict.LICIT))
+    assert desk.webhooks()[2:] == [("case.resolved", "release")] * 2
+
+
+def test_an_id_with_stray_spaces_is_found_and_denied(desk):
+    made = desk.screen(desk.deposit(subject_id=" c-7\t"))
+    with desk.database.read() as connection:
+        for text in "c-7", " C-7 ", " c-7\t":
+            assert [own.id for own in search.search(connection, text).decisions] == [made.id]
+    assert desk.subject("c-7").decision_ids == [made.id]
+    desk.list("DENY", "c-7")
+    assert desk.screen(desk.deposit(day=1, subject_id=" c-7\t")).score.route is Route.FLAG
