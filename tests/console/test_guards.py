@@ -47,7 +47,7 @@ class Browser:
 
 
 def every_route():
-    every = site.routes(MagicMock(), MagicMock(), MagicMock())
+    every = site.routes(MagicMock(oidc=None), MagicMock(), MagicMock())
     assert [mount.path for mount in every if not isinstance(mount, Route)] == ["/static"]
     routes = [route for route in every if isinstance(route, Route)]
     return [(route.path, "POST" in route.methods) for route in routes if route.path not in PUBLIC]

@@ -1,14 +1,18 @@
 """Nobody settles what they did not see, or loses what they typed. In real Chromium."""
 
+from contextlib import closing
+
 import pytest
 from playwright.sync_api import expect
 
 from riskline.client import CaseState, Order, Outcome, Verdict
+from riskline.store import keys as stored_keys
+from riskline.store.backends.database import Database
 from riskline.store.tables import sessions
 from tests.support.accounts import FLAG, transaction
 from tests.support.browsing import click, press, sign_in
 from tests.support.casework import history, make_keys, open_case
-from tests.support.server import Server
+from tests.support.server import Server, eventually
 from tests.support.stored import run_sql
 
 LICIT = Verdict.VERDICT_LICIT
@@ -24,7 +28,7 @@ def keyless(tmp_path_factory):
 def guarded(tmp_path_factory):
     """Under four-eyes, with each person's key."""
     url = f"sqlite:///{tmp_path_factory.mktemp('store')}/riskline.db"
-    keys = make_keys(url, first="admin", second="reviewer")
+    keys = make_keys(url, first="admin", second="reviewer", mover="reviewer", brief="reviewer")
     with Server(url, "--four-eyes") as running:
         running.keys, running.client = keys, running.connect(api_key=keys["first"])
         yield running
@@ -114,12 +118,19 @@ def test_a_case_that_was_escalated_meanwhile_is_not_cleared(keyless, page):
     assert state(keyless, case) == "RESOLVED"
 
 
-@pytest.mark.parametrize("words", ["check this", "ok I"])
+@pytest.mark.parametrize("words", ["check this", "ok I", "likely", "ill", "EU", "I use"])
 def test_words_typed_outside_the_note_go_into_it(keyless, page, words):
     visit(keyless, page, case := open_case(keyless.client))
     page.keyboard.type(f"{words}\n")
     expect(page.get_by_label("Note")).to_have_value(f"{words}\n")
     assert history(keyless.client, case) == [("CASE_OPENED", "")]
+
+
+def test_a_second_verdict_letter_changes_the_choice(keyless, page):
+    visit(keyless, page, case := open_case(keyless.client))
+    press(page, "l", "i", "Enter")
+    settled = keyless.client.get_case(case.id).case
+    assert (settled.verdict, settled.note) == (Verdict.VERDICT_ILLICIT, "")
 
 
 def test_reopening_an_approved_verdict_takes_a_note_and_a_second_person(guarded, new_page):
@@ -203,3 +214,79 @@ def test_a_note_outlasts_the_service_being_unreachable(keyless, page):
         page.get_by_role("button", name="Comment").click()
     assert page.url.startswith("chrome-error:")
     expect(visit(keyless, page, case).get_by_label("Note")).to_have_value("an hour of work")
+
+
+def test_signing_out_deletes_only_ones_own_notes(guarded, new_page):
+    case = open_case(guarded.client)
+    old = visit(guarded, new_page(), case, "first")
+    old.get_by_label("Note").fill("the first's")
+    old.context.clear_cookies()
+    page = visit(guarded, new_page(old), case, "second")
+    page.get_by_label("Note").fill("the second's")
+    # This tab still shows the first person, but it is the second whom it signs out.
+    click(old, "Sign out")
+    expect(visit(guarded, page, case, "second").get_by_label("Note")).to_have_value("")
+    click(page, "Sign out")
+    expect(visit(guarded, page, case, "first").get_by_label("Note")).to_have_value("the first's")
+
+
+def test_a_guests_note_outlasts_the_browser(keyless, browser, page):
+    visit(keyless, page, case := open_case(keyless.client))
+    page.get_by_label("Note").fill("an hour of work")
+    kept = page.context.storage_state()
+    # Quitting drops the cookies that have no expiry.
+    kept["cookies"] = [cookie for cookie in kept["cookies"] if cookie["expires"] > 0]
+    with browser.new_context(storage_state=kept) as restarted:
+        note = visit(keyless, restarted.new_page(), case).get_by_label("Note")
+        expect(note).to_have_value("an hour of work")
+
+
+@pytest.mark.parametrize("other_opens_first", [True, False])
+def test_a_note_outlasts_another_tabs_comment(keyless, new_page, other_opens_first):
+    page = visit(keyless, new_page(), case := open_case(keyless.client))
+    other = visit(keyless, new_page(page), case)
+    page.get_by_label("Note").fill("an hour of work")
+    if not other_opens_first:
+        expect(visit(keyless, other, case).get_by_label("Note")).to_have_value("an hour of work")
+    other.get_by_label("Note").fill("a remark")
+    click(other, "Comment")
+    expect(visit(keyless, page, case).get_by_label("Note")).to_have_value("an hour of work")
+
+    page.get_by_label("Note").fill("two hours of work")
+    click(page, "Comment")
+    expect(page.get_by_label("Note")).to_have_value("")
+
+
+def test_someone_moved_to_auditor_loses_their_case(guarded, page):
+    press(visit(guarded, page, case := open_case(guarded.client), "mover"), "c", "Enter")
+    [rotated] = make_keys(guarded.database, mover="reviewer").values()
+    [auditor] = make_keys(guarded.database, mover="auditor").values()
+    with closing(Database(guarded.database)) as database:
+        for key, holder in ((guarded.keys["mover"], "mover"), (rotated, "")):
+            stored_keys.revoke(database, key.split("_")[1], "test")
+            assert guarded.client.get_case(case.id).case.lease.holder == holder
+    eventually(lambda: "/sign-in" in page.reload().url)
+    sign_in(page, auditor)
+    expect(page.locator("main")).to_contain_text("Nobody holds this case")
+
+
+def test_an_expired_key_ends_its_sign_in_and_says_so(guarded, page):
+    visit(guarded, page, open_case(guarded.client), "brief")
+    run_sql(guarded.database, "UPDATE api_keys SET expire_time = 1 WHERE name = 'brief'")
+    eventually(lambda: "/sign-in" in page.reload().url)
+    expect(page.get_by_role("alert")).to_contain_text("key expired at 1970-01-01")
+    page.context.clear_cookies()
+    page.reload()
+    sign_in(page, guarded.keys["brief"])
+    expect(page.get_by_role("alert")).to_contain_text("key expired at 1970-01-01")
+
+
+def test_a_download_after_an_expired_sign_in_arrives_and_leads_back(guarded, page):
+    visit(guarded, page, case := open_case(guarded.client), "second")
+    run_sql(guarded.database, f"UPDATE {sessions.name} SET expire_time = 1")
+    page.locator('[href$="evidence.json"]').first.click()
+    with page.expect_download() as started:
+        sign_in(page, guarded.keys["second"])
+    assert case.id in started.value.path().read_text()
+    page.get_by_role("link", name="Go back").click()
+    expect(page).to_have_url(f"{guarded.http}/cases/{case.id}")

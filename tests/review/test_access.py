@@ -9,6 +9,7 @@ from riskline.v1.scoring_pb2 import ScoreStreamRequest
 from tests.support.accounts import transaction
 from tests.support.casework import history, kind, make_keys, open_case
 from tests.support.server import Server, eventually, refusal, riskline
+from tests.support.stored import run_sql
 
 ROLES = ("scorer", "reviewer", "admin")
 
@@ -16,7 +17,7 @@ ROLES = ("scorer", "reviewer", "admin")
 @pytest.fixture(scope="module")
 def keyed(new_database):
     url = new_database()
-    keys = make_keys(url, **{role: role for role in ROLES})
+    keys = make_keys(url, brief="admin", **{role: role for role in ROLES})
     with Server(url) as server:
         yield server, keys
 
@@ -40,6 +41,24 @@ def test_the_actor_comes_from_the_key_and_a_scorer_sees_no_notes(keyed):
     for client, note, first in [(scorer, "", "CASE_OPENED"), (admin, "private", "KEY_CREATED")]:
         assert kind(next(client.watch_events())) == first
         assert next(e for e in client.watch_events() if e.verdict).note == note
+
+
+def test_an_expired_key_is_refused_in_calls_and_streams(keyed):
+    server, keys = keyed
+    client, requests = server.connect(api_key=keys["brief"]), queue.Queue()
+    message = ScoreStreamRequest(transactions=[transaction()])
+    events, replies = client.watch_events(), client.score_stream(iter(requests.get, None))
+    requests.put(message)
+    assert next(replies).decisions
+    assert next(events)
+    run_sql(server.database, "UPDATE api_keys SET expire_time = 1 WHERE name = 'brief'")
+    with pytest.raises(UnauthenticatedError, match="key expired at 1970-01-01"):
+        list(events)
+    requests.put(message)
+    for call in (lambda: next(replies), client.get_model):
+        with pytest.raises(UnauthenticatedError, match="key expired at 1970-01-01"):
+            call()
+    requests.put(None)
 
 
 def test_the_first_key_closes_a_running_service_and_revoking_ends_its_streams(sqlite_url):

@@ -1,1 +1,1 @@
-"""Private: API keys."""
+"""Private: API keys, and sign-in by OpenID Connect."""

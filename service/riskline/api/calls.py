@@ -12,7 +12,6 @@ from google.protobuf.message import DecodeError, Message
 
 from riskline.access.keyring import Keyring
 from riskline.domain import limits
-from riskline.domain.errors import UnauthenticatedError
 from riskline.domain.roles import Caller, Role
 from riskline.domain.statuses import CODES
 from riskline.scoring.admission import Admission
@@ -99,9 +98,9 @@ class Gate:
         return await self._keyring.caller(_secret(dict(context.invocation_metadata() or ())))
 
     async def confirm(self, caller: Caller) -> None:
-        """Streams ask again as they go, so that revoking a key ends them."""
-        if not await self._keyring.is_open() and not await self._keyring.holder(caller.key_id):
-            raise UnauthenticatedError("this stream has no valid API key any more")
+        """Streams ask again as they go, so that they end when their key is revoked or expires."""
+        if not await self._keyring.is_open():
+            await self._keyring.holder(caller.key_id)
 
     def log(self, method: str, code: grpc.StatusCode, request: Any, caller: Caller | None) -> None:
         """Messages are left out, since they quote feature values."""

@@ -57,8 +57,12 @@ class Parts(NamedTuple):
         ledger = Ledger(database, metrics, settings.sources.reach)
         scorer = Scorer(list(registry.slots.values()), ledger, metrics, settings.review)
         stack.push_async_callback(scorer.close)
-        may_be_open = (loopback or settings.insecure) and not settings.review.four_eyes
-        keyring = Keyring(database, open_without_keys=may_be_open)
+        four_eyes, has_provider = settings.review.four_eyes, settings.oidc is not None
+        keyring = Keyring(
+            database,
+            open_without_keys=(loopback or settings.insecure) and not (four_eyes or has_provider),
+            people_only=four_eyes and has_provider,
+        )
         return cls(
             database=database,
             keyring=keyring,

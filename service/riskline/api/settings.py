@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from riskline.access.oidc_settings import OidcSettings
 from riskline.domain.cases import ReviewSettings
 from riskline.engines.base import Device, Runtime
 from riskline.sources.settings import SourceSettings
@@ -30,6 +31,7 @@ class Settings:
     workers: int
     insecure: bool
     tls: ServerCertificate | None
+    oidc: OidcSettings | None
     review: ReviewSettings
     thresholds: list[str]
     max_pending_rows: int

@@ -1,9 +1,10 @@
 """riskline keys. It works on the database itself, since the first key has no key to ask with."""
 
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,6 +13,9 @@ from riskline.cli.remote import login_name
 from riskline.cli.terminal import note, print_table
 from riskline.domain.roles import Role
 
+if TYPE_CHECKING:
+    from riskline.store.backends.database import Database
+
 app = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys.")
 
 
@@ -19,20 +23,31 @@ app = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys."
 def create(
     name: Annotated[str, typer.Argument(help="The person or system, as the audit trail names it.")],
     role: Annotated[Role, typer.Option()],
+    expires_in_days: Annotated[
+        int | None, typer.Option(min=1, max=3650, help="Without it, the key lasts until revoked.")
+    ] = None,
     database: DatabaseOption = DEFAULT_DATABASE,
 ) -> None:
     """Print a new key. From the first key on, every call needs one."""
     from riskline.access.keyring import FRESH_SECONDS, create_key
-    from riskline.store import bundles
+    from riskline.domain import ids
+    from riskline.domain.cases import DAY
+    from riskline.store import bundles, keys
     from riskline.store.backends.database import Database
 
-    with closing(Database(database)) as store:
-        key, secret = create_key(store, name, role, login_name())
+    with closing(Database(database, upgrade=False)) as store:
+        if keys.is_new_database(store):
+            Database(database).close()
+    with _current(database) as store:
+        expire_time = ids.now() + expires_in_days * DAY if expires_in_days else None
+        key, secret = create_key(store, name, role, login_name(), expire_time)
         if not bundles.versions(store):
             note(
                 f"No service has used {store.location} yet. If one is running, give its --database."
             )
     time.sleep(FRESH_SECONDS)
+    if expire_time:
+        note(f"The key expires at {key.expiry}.")
     note(f"Created {role} key {key.id} for {key.name} in {store.location}. It is shown only once:")
     print(secret)
 
@@ -41,13 +56,15 @@ def create(
 def list_keys(database: DatabaseOption = DEFAULT_DATABASE) -> None:
     """List the keys, without their secrets."""
     from riskline.store import keys
-    from riskline.store.backends.database import Database
 
-    with closing(Database(database, create=False, upgrade=False)) as store:
+    with _current(database) as store:
         found = keys.every(store)
     print_table(
-        ["id", "name", "role", "created (UTC)", "revoked (UTC)"],
-        ([k.id, k.name, k.role, _clock(k.create_time), _clock(k.revoke_time)] for k in found),
+        ["id", "name", "role", "created (UTC)", "expires (UTC)", "revoked (UTC)"],
+        (
+            [k.id, k.name, k.role, *map(_clock, (k.create_time, k.expire_time, k.revoke_time))]
+            for k in found
+        ),
     )
 
 
@@ -59,12 +76,34 @@ def revoke(
     """Revoke a key. No replica accepts it once this returns."""
     from riskline.access.keyring import FRESH_SECONDS
     from riskline.store import keys
-    from riskline.store.backends.database import Database
 
-    with closing(Database(database, create=False)) as store:
+    with _current(database) as store:
         key = keys.revoke(store, key_id, login_name())
     time.sleep(FRESH_SECONDS)
     print(f"Revoked key {key.id} of {key.name}.")
+
+
+@app.command()
+def unlink(
+    name: Annotated[str, typer.Argument(help="As the audit trail has it.")],
+    database: DatabaseOption = DEFAULT_DATABASE,
+) -> None:
+    """End a person's single sign-on sessions, and let another account take their name."""
+    from riskline.store import people
+
+    with _current(database) as store:
+        people.unlink(store, name.lower(), login_name())
+    print(f"Unlinked {name.lower()}. Their keys, if any, are not revoked.")
+
+
+@contextmanager
+def _current(url: str) -> Iterator["Database"]:
+    """Upgrading a database would stop the replicas of the release that serves it."""
+    from riskline.store.backends.database import Database
+
+    with closing(Database(url, create=False, upgrade=False)) as store:
+        store.require_current()
+        yield store
 
 
 def _clock(moment: int | None) -> str:

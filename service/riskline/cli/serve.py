@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from riskline.access import oidc_settings
 from riskline.bundle import shipped
 from riskline.cli.options import (
     DEFAULT_DATABASE,
@@ -64,6 +65,31 @@ def serve(
         Path | None,
         _pem("tls-client-ca", "Require the API's clients to be certified by this authority."),
     ] = None,
+    oidc_issuer: Annotated[
+        str, _setting("oidc-issuer", "Sign in to the console at this provider.", metavar="URL")
+    ] = "",
+    oidc_client_id: Annotated[
+        str, _setting("oidc-client-id", f"Its secret is {oidc_settings.SECRET_VARIABLE}.")
+    ] = "",
+    oidc_console_url: Annotated[
+        str, _setting("oidc-console-url", "Where browsers reach the console.", metavar="URL")
+    ] = "",
+    oidc_role: Annotated[
+        list[str] | None,
+        _setting("oidc-role", "This value of the claim gives this role.", metavar="ROLE=VALUE"),
+    ] = None,
+    oidc_roles_claim: Annotated[
+        str, _setting("oidc-roles-claim", "Of the ID token; dots lead into a nested one.")
+    ] = "groups",
+    oidc_name_claim: Annotated[
+        str, _setting("oidc-name-claim", "Names a person in the audit trail.")
+    ] = "email",
+    oidc_scopes: Annotated[
+        str, _setting("oidc-scopes", "To ask for, beside openid.")
+    ] = "email profile",
+    oidc_session_minutes: Annotated[
+        int, _setting("oidc-session-minutes", "Then the provider is asked again.", min=1, max=720)
+    ] = 60,
     review_flags: Annotated[
         bool, _setting("review-flags", "Open a case for each FLAG too.")
     ] = False,
@@ -147,6 +173,17 @@ def serve(
         workers=workers,
         insecure=insecure,
         tls=ServerCertificate(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None,
+        oidc=oidc_settings.from_options(
+            issuer=oidc_issuer,
+            client_id=oidc_client_id,
+            client_secret=os.getenv(oidc_settings.SECRET_VARIABLE, ""),
+            console_url=oidc_console_url,
+            roles=oidc_role or (),
+            roles_claim=oidc_roles_claim,
+            name_claim=oidc_name_claim,
+            scopes=oidc_scopes,
+            session_minutes=oidc_session_minutes,
+        ),
         review=ReviewSettings(review_flags, audit_share, case_due_hours, four_eyes),
         thresholds=thresholds or [],
         max_pending_rows=max_pending_rows,

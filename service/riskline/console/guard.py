@@ -3,13 +3,13 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from riskline.console.rendering import render
+from riskline.console.rendering import address, render
 from riskline.console.visitors import Door, Visitor
 from riskline.domain.errors import RisklineError, UnauthenticatedError
 from riskline.domain.roles import READERS, Role
@@ -23,7 +23,8 @@ _HEADERS = {
     "cache-control": "no-store",
 }
 # Browsers read "//host" and "/\host" as another site.
-OWN_ADDRESS = re.compile(r"/(?![/\\])[!-~]*")
+_OWN_ADDRESS = re.compile(r"/(?![/\\])[!-~]*")
+_DOWNLOADS = (".csv", ".json", ".txt", ".yaml")
 
 _Handler = Callable[[Visitor], Awaitable[Response]]
 _Page = Callable[[Visitor], Response]
@@ -35,7 +36,7 @@ class Guard:
 
     def route(self, path: str, handler: _Handler, *methods: str, signed: bool = True) -> Route:
         async def endpoint(request: Request) -> Response:
-            visitor = Visitor(request)
+            visitor = Visitor(request, https=self.door.https)
             try:
                 visitor.caller = await self.door.identify(visitor)
                 if request.method == "POST":
@@ -58,9 +59,8 @@ class Guard:
     def shows(self, path: str, page: _Page) -> Route:
         async def handle(visitor: Visitor) -> Response:
             if not visitor.caller:
-                return RedirectResponse(
-                    f"/sign-in?{urlencode({'then': _back(visitor.request)})}", 303
-                )
+                then = _after_sign_in(visitor.request)
+                return RedirectResponse(address("/sign-in", then=then), 303)
             visitor.caller.require(*READERS)
             return await asyncio.to_thread(page, visitor)
 
@@ -69,17 +69,29 @@ class Guard:
     def takes(self, path: str, form: _Page, role: Role = Role.REVIEWER) -> Route:
         async def handle(visitor: Visitor) -> Response:
             if not visitor.caller:
-                raise UnauthenticatedError("you are signed out, so nothing was changed")
+                why = f": {visitor.refusal}" if visitor.refusal else ""
+                raise UnauthenticatedError(f"you are signed out, so nothing was changed{why}")
             visitor.caller.require(role)
             return await self._database.changing(form, visitor)
 
         return self.route(path, handle, "POST")
 
 
+def own_address(text: str) -> str:
+    """The queue stands in for an address that could lead elsewhere."""
+    return text if _OWN_ADDRESS.fullmatch(text) else "/"
+
+
 def _back(request: Request) -> str:
-    own = f"{quote(request.scope['path'])}?{request.url.query}".removesuffix("?")
-    return (
-        own
-        if OWN_ADDRESS.fullmatch(own) and request.url.path not in ("/next", "/sign-out")
-        else "/"
-    )
+    if request.url.path in ("/next", "/sign-out"):
+        return "/"
+    return own_address(f"{quote(request.scope['path'])}?{request.url.query}".removesuffix("?"))
+
+
+def _after_sign_in(request: Request) -> str:
+    if not request.url.path.endswith(_DOWNLOADS):
+        return _back(request)
+    # A download does not replace the page, which would leave them looking at the form.
+    came_from = request.headers.get("referer", "").partition("://")[2]
+    page = came_from.removeprefix(request.headers.get("host", ""))
+    return address("/sign-in", download=_back(request), then=own_address(page))

@@ -33,7 +33,9 @@ def launch(settings: Settings, announce: Callable[[process.Started], None]) -> N
 
 
 def _check_access(settings: Settings, *, exposed: bool) -> None:
-    if settings.review.four_eyes or (exposed and not settings.insecure):
+    if settings.oidc and settings.insecure:
+        raise InvalidInputError("--insecure lets anyone in, and --oidc-issuer does not; drop one")
+    if not settings.oidc and (settings.review.four_eyes or (exposed and not settings.insecure)):
         with closing(Database(settings.database)) as database:
             has_keys = bool(keys.every(database))
         if not has_keys and settings.review.four_eyes:

@@ -13,6 +13,7 @@ from sqlalchemy import (
     LargeBinary,
     MetaData,
     Table,
+    UniqueConstraint,
     text,
     types,
 )
@@ -85,15 +86,28 @@ api_keys = Table(
     Column("role", Text, nullable=False),
     Column("create_time", BigInteger, nullable=False),
     Column("revoke_time", BigInteger),
+    Column("expire_time", BigInteger),
 )
 
-# The console's sign-ins.
+# Accounts at the identity provider, each with the role of its latest sign-in.
+people = Table(
+    "people",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("issuer", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    UniqueConstraint("issuer", "subject", name="people_by_account"),
+)
+
+# The console's sign-ins, each of a key or of a person.
 sessions = Table(
     "sessions",
     metadata,
     Column("digest", LargeBinary, primary_key=True),
-    Column("key_id", Text, ForeignKey("api_keys.id"), nullable=False),
+    Column("key_id", Text, ForeignKey("api_keys.id")),
     Column("expire_time", BigInteger, nullable=False),
+    Column("person", Text),
 )
 
 # Changes that await a second admin, by the digest of what they do.

@@ -43,7 +43,7 @@ class HttpServer(uvicorn.Server):
         authority = tls.client_authority if tls else None
         front = connect.ConnectFront(operations, loopback=loopback, mutual_tls=bool(authority))
         self.drain = front.drain
-        door = Door(parts.keyring, parts.database, loopback=loopback)
+        door = Door(parts.keyring, parts.database, settings.oidc, loopback=loopback)
         console = site.routes(door, parts.desk, parts.registry)
         pages = Starlette(routes=[*_open_routes(parts, operations, is_ready), *console])
 
