@@ -82,7 +82,8 @@ def test_every_route_is_refused_without_the_right_role(sqlite_url):
                 assert posts or response.getheader("location").startswith("/sign-in")
                 assert case.transaction_id not in response.text
             assert auditor.send(path, form).status == (403 if posts else 200), path
-            assert analyst.send(path, form).status == (303 if posts else 200), path
+            redirects = posts and "report" not in path
+            assert analyst.send(path, form).status == (303 if redirects else 200), path
         for action in ("free", "deny"):
             assert analyst.send(f"/cases/{case.id}", {"action": action}).status == 403
         assert [actor for _, actor in history(client, case)] == ["", "analyst", "analyst"]
