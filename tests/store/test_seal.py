@@ -62,13 +62,13 @@ def test_the_first_bad_record_is_named(database, database_url, case, statements,
 
 
 def test_only_a_checkpoint_shows_a_cut_off_or_rewritten_tail(database, database_url, tmp_path):
-    def command():
-        return riskline("store", "verify", "--database", database_url, "--checkpoint", file)
+    def command(*more):
+        return riskline("store", "verify", "--database", database_url, "--checkpoint", file, *more)
 
     file = tmp_path / "checkpoints.jsonl"
     store_call(database, "CLEAR")
     store_call(database, "CLEAR")
-    assert "Added a checkpoint" in command().stdout
+    assert "Added a checkpoint" in command("--start").stdout
     drop_guards(database_url)
     run_sql(database_url, *(f"DELETE FROM {t} WHERE position = 3" for t in ("calls", "chain")))
     assert verify(database).position == 2
@@ -76,6 +76,18 @@ def test_only_a_checkpoint_shows_a_cut_off_or_rewritten_tail(database, database_
     store_call(database, "CLEAR")
     assert "position 3 differs from the checkpoint" in refusal(command())
     assert len(file.read_text().splitlines()) == 1
+
+
+def test_a_checkpoint_file_is_started_only_when_asked(tmp_path):
+    def refused(*more):
+        return refusal(riskline("store", "verify", "--checkpoint", file, *more))
+
+    file = tmp_path / "checkpoints.jsonl"
+    assert "add --start" in refused()
+    file.write_text("\n")
+    assert "add --start" in refused()
+    file.write_text(json.dumps({"position": 0, "hash": "00" * 32}))
+    assert "missing or empty" in refused("--start")
 
 
 @pytest.mark.parametrize(("days_old", "row"), [(0, 0), (40, 1)])

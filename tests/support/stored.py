@@ -1,11 +1,15 @@
 """Decisions written straight to a store, so that they can be old."""
 
+import re
 import sqlite3
+import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import psycopg
 
+from loadtests.plumbing.postgresql import programs
 from riskline.domain import ids
 from riskline.domain.batches import ROUTE_CODE, Call, Decisions, Details
 from riskline.domain.cases import DAY, ReviewSettings
@@ -21,7 +25,7 @@ PROVENANCE = Provenance(BUNDLE.manifest.name, BUNDLE.version, Thresholds(0.5, 0.
 
 
 def store_call(
-    database, *routes, days_old=0, lineages=(), audited=(), request_id="", names=None, subject=""
+    database, *routes, days_old=0, lineages=(), audited=(), request_id="", names=None, subject="", attributes=None
 ):
     if not bundles.versions(database):
         bundles.keep(database, BUNDLE)
@@ -35,12 +39,15 @@ def store_call(
     )
     call = Call(request_id, PROVENANCE.model, *rows)
     call.digest = repeats.digest(call)
+    details = {row: Details(lineage=lineage) for row, lineage in enumerate(lineages)}
+    if attributes:
+        details = {row: Details(attributes=attributes) for row in range(len(routes))}
     made = Decisions(
         ids.Stamp(moment, start + now.prefix[len(start) :]),
         *(PROVENANCE, Versions(), *rows),
         np.tile([0.5, 0.5, 0.1, 50.0], (len(routes), 1)),
         [ROUTE_CODE[route] for route in routes],
-        {row: Details(lineage=lineage) for row, lineage in enumerate(lineages)},
+        details,
     )
     needing = {row for row, route in enumerate(routes) if route == "REVIEW"}
     entry = writing.Entry.of(call, made, needing, audited)
@@ -58,6 +65,17 @@ def run_sql(url, *statements):
         for statement in statements:
             cursor = connection.execute(statement)
         return cursor.fetchall() if cursor.description else []
+
+
+def raw_bytes(url):
+    """SQLite's files, or a dump of PostgreSQL with its binary columns decoded."""
+    if url.startswith("sqlite"):
+        path = Path(url.removeprefix("sqlite:///"))
+        # Closing a file in this process would drop SQLite's locks on it.
+        command = ["cat", *path.parent.glob(f"{path.name}*")]
+        return subprocess.run(command, check=True, capture_output=True).stdout
+    dump = subprocess.run([programs() / "pg_dump", url], check=True, capture_output=True).stdout
+    return re.sub(rb"\\\\x([0-9a-f]+)", lambda found: bytes.fromhex(found[1].decode()), dump)
 
 
 def drop_guards(url):

@@ -12,6 +12,7 @@ from riskline.cli import (
     check,
     decisions,
     demo,
+    erase,
     evaluate,
     graphs,
     keys,
@@ -53,6 +54,7 @@ app.command()(replay.replay)
 app.add_typer(keys.app, name="keys")
 app.add_typer(webhooks.app, name="webhooks")
 app.add_typer(store.app, name="store")
+app.command()(erase.erase)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(retrain.retrain)

@@ -10,7 +10,7 @@ import typer
 from riskline.cli import terminal
 from riskline.cli.options import DEFAULT_DATABASE, DatabaseOption
 from riskline.cli.remote import login_name
-from riskline.domain.errors import TamperedError
+from riskline.domain.errors import InvalidInputError, TamperedError
 
 app = typer.Typer(
     no_args_is_help=True, help="Verify, prune and back up the database, while it serves."
@@ -21,16 +21,31 @@ app = typer.Typer(
 def prune(
     older_than_days: Annotated[int, typer.Option(metavar="DAYS", help="At least 7.")],
     database: DatabaseOption = DEFAULT_DATABASE,
+    cases_older_than_days: Annotated[
+        int | None,
+        typer.Option(metavar="DAYS", help="Also delete cases closed and untouched for this long."),
+    ] = None,
 ) -> None:
     """Delete old CLEAR decisions, but none that has a case or that a kept decision cites."""
     from riskline.store.backends.database import Database
-    from riskline.store.log import retention
+    from riskline.store.log import case_retention, retention
 
-    with closing(Database(database, create=False)) as store, terminal.progress() as advance:
+    if cases_older_than_days is not None and cases_older_than_days < older_than_days:
+        raise InvalidInputError("--cases-older-than-days must be at least --older-than-days")
+    with (
+        closing(Database(database, create=False, upgrade=False)) as store,
+        terminal.progress() as advance,
+    ):
+        store.require_current()
         deleted = retention.prune(
             store, older_than_days, login_name(), lambda count: advance(f"Deleted {count:,}", 0)
         )
-    print(f"Deleted {deleted:,} CLEAR {'decision' if deleted == 1 else 'decisions'}.")
+        if cases_older_than_days is not None:
+            advance("Deleting closed cases", 0)
+            closed = case_retention.prune(store, cases_older_than_days, login_name())
+    print(f"Deleted {terminal.counted(deleted, 'CLEAR decision')}.")
+    if cases_older_than_days is not None:
+        print(f"Deleted {terminal.counted(closed, 'closed case')}, with their decisions.")
 
 
 @app.command()
@@ -51,15 +66,24 @@ def verify(
         Path | None,
         typer.Option(metavar="FILE", help="Check the checkpoints in it, and then add today's."),
     ] = None,
+    start: Annotated[
+        bool, typer.Option("--start", help="Start the --checkpoint file, which has none yet.")
+    ] = False,
 ) -> None:
     """Check the log against its hash chain, and cases, lists and policies against their events."""
     from riskline.store import bundles
     from riskline.store.backends.database import Database
     from riskline.store.cases import agreement
     from riskline.store.ledger import list_proof
-    from riskline.store.log import checkpoints, proof
+    from riskline.store.log import amendments, checkpoints, proof
 
     kept = checkpoints.read(checkpoint) if checkpoint and checkpoint.exists() else []
+    if start and (kept or not checkpoint):
+        raise InvalidInputError("--start needs a --checkpoint file that is missing or empty")
+    if checkpoint and not kept and not start:
+        raise InvalidInputError(
+            f"{checkpoint} is missing or empty; restore it, or add --start to begin a new one"
+        )
     with closing(Database(database, create=False, upgrade=False)) as store:
         store.require_current()
         try:
@@ -70,6 +94,7 @@ def verify(
                 advance("Checking the lists", 0)
                 lists = list_proof.check_lists(connection)
                 policies = list_proof.check_policies(connection)
+                amended = amendments.since(connection, max(kept)) if kept else []
             for version in bundles.damaged(store):
                 raise TamperedError(f"the stored model {version} does not match its hashes")
         except TamperedError as error:
@@ -85,7 +110,12 @@ def verify(
     if unsealed:
         print(f"{unsealed:,} rows from before the upgrade are not sealed yet; a server seals them.")
     if kept:
-        print(f"Nothing up to position {max(kept).position:,} has changed since its checkpoint.")
+        print(
+            f"Nothing up to position {max(kept).position:,} has changed since its checkpoint"
+            + (", but by these events. Make sure that each was meant:" if amended else ".")
+        )
+        for event in amended:
+            print(terminal.inert(f"- {event.id}, {event.kind} by {event.actor}: {event.note}"))
     else:
         lacking = (
             f"{checkpoint} holds no checkpoint yet" if checkpoint else "No --checkpoint was given"

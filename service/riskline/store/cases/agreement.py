@@ -1,7 +1,7 @@
 """Checks that each case is what its events say. Cases change in place, and events never do."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -23,30 +23,34 @@ def check_cases(connection: sa.Connection) -> int:
     """Returns how many there are, or raises at the first that differs."""
     query, count, after = sa.select(cases).order_by(cases.c.id).limit(_CASES_AT_ONCE), 0, ""
     while rows := connection.execute(query.where(cases.c.id > after)).all():
-        told: dict[str, dict[str, Any]] = defaultdict(dict)
-        # By case: its decisions, and whether each is one that `worst_id` has had to reckon with.
-        joined: dict[str, dict[str, bool]] = defaultdict(dict)
-        own = sa.select(tables.events).where(_events.case_id.in_([row.id for row in rows]))
-        for row in connection.execute(own.order_by(_events.id).execution_options(yield_per=1000)):
-            told[row.case_id] |= _changes(events.from_row(row), told[row.case_id])
-            # Events from before the chain are from before revisions too.
-            counted = row.position is not None and row.kind in REVISING
-            told[row.case_id]["revision"] = told[row.case_id].get("revision", 1) + counted
-            if row.kind == EventKind.DECISION_ATTACHED:
-                joined[row.case_id][row.decision_id] = counted
-        opening = decisions.load(connection, [row.decision_id for row in rows])
-        for row in rows:
-            _compare(row, told[row.id])
-            if row.decision_id not in opening or opening[row.decision_id][0].case_id != row.id:
-                raise TamperedError(f"case {row.id} has lost its decision {row.decision_id}")
-            if not _has_its_worst(connection, row, joined[row.id]):
-                raise _differs(row, "worst_id")
+        check_some(connection, rows)
         count, after = count + len(rows), rows[-1].id
 
     for kind, problem in _strays(connection):
         if kind is not None:
             raise TamperedError(problem.format(kind))
     return count
+
+
+def check_some(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> None:
+    told: dict[str, dict[str, Any]] = defaultdict(dict)
+    # By case: its decisions, and whether each is one that `worst_id` has had to reckon with.
+    joined: dict[str, dict[str, bool]] = defaultdict(dict)
+    own = sa.select(tables.events).where(_events.case_id.in_([row.id for row in rows]))
+    for row in connection.execute(own.order_by(_events.id).execution_options(yield_per=1000)):
+        told[row.case_id] |= _changes(events.from_row(row), told[row.case_id])
+        # Events from before the chain are from before revisions too.
+        counted = row.position is not None and row.kind in REVISING
+        told[row.case_id]["revision"] = told[row.case_id].get("revision", 1) + counted
+        if row.kind == EventKind.DECISION_ATTACHED:
+            joined[row.case_id][row.decision_id] = counted
+    opening = decisions.load(connection, [row.decision_id for row in rows])
+    for row in rows:
+        _compare(row, told[row.id])
+        if row.decision_id not in opening or opening[row.decision_id][0].case_id != row.id:
+            raise TamperedError(f"case {row.id} has lost its decision {row.decision_id}")
+        if not _has_its_worst(connection, row, joined[row.id]):
+            raise _differs(row, "worst_id")
 
 
 def _changes(event: Event, case: dict[str, Any]) -> dict[str, Any]:

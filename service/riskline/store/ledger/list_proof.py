@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Collection
 
 import sqlalchemy as sa
 
@@ -51,7 +52,7 @@ def check_lists(connection: sa.Connection) -> int:
             if getattr(stored[name], field) != getattr(own, field):
                 raise TamperedError(f"list {name} has had its {field} changed")
 
-    digests = _digests(connection)
+    digests = digests_of(connection)
     for change in reversed(changes):
         name, version = change.details["list"], change.details["version"]
         if digests.pop((name, version), Digest()).hex() != change.details["sha256"]:
@@ -63,10 +64,15 @@ def check_lists(connection: sa.Connection) -> int:
     return len(sealed)
 
 
-def _digests(connection: sa.Connection) -> dict[tuple[str, int], Digest]:
+def digests_of(
+    connection: sa.Connection, names: Collection[str] = ()
+) -> dict[tuple[str, int], Digest]:
     """By list and version, from one pass over the present entries and the past ones."""
     present = sa.select(listed, sa.null(), sa.literal_column("0"))
     past = sa.select(once_listed, sa.literal_column("1"))
+    if names:
+        present = present.where(listed.c.list.in_(names))
+        past = past.where(once_listed.c.list.in_(names))
     query = sa.union_all(past, present).order_by("key").execution_options(yield_per=_ROWS_AT_ONCE)
     digests: dict[tuple[str, int], Digest] = defaultdict(Digest)
     with connection.execute(query) as found:

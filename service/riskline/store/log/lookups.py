@@ -4,6 +4,10 @@ A run is written once, in pages by the first bits of the hash. Readers take one 
 and scan the short tail of records that no run covers yet.
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
@@ -30,9 +34,19 @@ _TAIL_SIZE = bulk.Query(
     "SELECT count(*), sum(length(terms)) / 5 FROM (SELECT terms FROM calls WHERE position > "
     "(SELECT coalesce(max(position), 0) FROM lookup_runs) LIMIT ?) AS tail"
 )
+_TERMS_AT = bulk.Query("SELECT terms FROM calls WHERE place = ?")
 _PAGES_FROM = bulk.Query("SELECT postings FROM lookup_pages WHERE id >= ?")
 _DROP_PAGES = bulk.Query("DELETE FROM lookup_pages WHERE id >= ?")
 _DROP_RUNS = bulk.Query("DELETE FROM lookup_runs WHERE position >= ?")
+
+
+class Move(NamedTuple):
+    """A record's terms, before and after it was rewritten."""
+
+    position: int
+    place: int
+    old: bytes
+    new: bytes
 
 
 def places(connection: sa.Connection, wanted: terms.Hashes) -> NDArray[np.int64]:
@@ -59,6 +73,39 @@ def index_step(database: Database) -> bool:
     if due := records == _LONGEST_TAIL_RECORDS or (size or 0) >= _LONGEST_TAIL_TERMS:
         database.write(_add_run)
     return due
+
+
+def amend(connection: sa.Connection, moves: Sequence[Move], unwanted: terms.Hashes) -> None:
+    """Follows rewritten records, and drops what pruned ones left under the `unwanted` hashes."""
+    bulk.hold(connection, bulk.Lock.LOOKUPS)
+    runs, pages = _RUNS.rows(connection), tables.lookup_pages
+    doubtful, added = set(unwanted.tolist()), defaultdict[int, bulk.Tuples](list)
+    for move in moves:
+        old, new = _hashes_of(move.old), _hashes_of(move.new)
+        doubtful |= old - new
+        if run := next((run for run in runs if run[0] >= move.position), None):
+            for term in new - old:
+                added[_page_id(term, *run)].append((term, move.place))
+    for page_id in sorted({_page_id(term, *run) for term in doubtful for run in runs} | {*added}):
+        old_postings = _joined(_PAGES.rows(connection, keys=[page_id])).tolist()
+        postings = added[page_id] + [
+            (term, place)
+            for term, place in old_postings
+            if term not in doubtful
+            or any(term in _hashes_of(own) for (own,) in _TERMS_AT.rows(connection, place))
+        ]
+        if postings != old_postings:
+            connection.execute(sa.delete(pages).where(pages.c.id == page_id))
+            content = np.array(postings, _POSTING).tobytes()
+            connection.execute(sa.insert(pages).values(id=page_id, postings=content))
+
+
+def _hashes_of(stored: bytes) -> set[int]:
+    return set(np.frombuffer(terms.hashes_in(stored), "<u4").tolist())
+
+
+def _page_id(term: int, position: int, size: int) -> int:
+    return position << _NUMBER_BITS | term >> 32 - _bits(size)
 
 
 def _add_run(connection: sa.Connection) -> None:

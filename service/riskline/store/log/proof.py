@@ -10,7 +10,8 @@ import sqlalchemy as sa
 from riskline.domain import ids
 from riskline.domain.cases import DAY, EventKind
 from riskline.domain.errors import TamperedError
-from riskline.store.log import earlier, events, records, seal, tables
+from riskline.store.log import amendments, earlier, events, records, seal, tables
+from riskline.store.log.amendments import Amendments
 from riskline.store.log.retention import FEWEST_DAYS
 from riskline.store.log.seal import Checkpoint, LinkKind
 from riskline.store.log.tables import calls, decisions
@@ -28,6 +29,7 @@ def check_seal(
 ) -> Checkpoint:
     """Returns the chain's end, or raises at the first bad record."""
     pruned_before, end = _pruned_before(connection), seal.head(connection)
+    amended = amendments.read(connection)
     position, last, expected = 0, seal.START, sorted(checkpoints, reverse=True)
     for link, content in _sealed(connection):
         if link.position != position + 1:
@@ -35,7 +37,7 @@ def check_seal(
         position = link.position
         last = seal.link_hash(last, position, link.kind, link.key, _bytes(link.digest))
         problem = "has a link that does not follow from the one before" * (last != link.hash)
-        if problem := problem or _problem(link, content, pruned_before):
+        if problem := problem or _problem(link, content, pruned_before, amended):
             raise TamperedError(f"position {position}, {_name(link.kind, link.key)}, {problem}")
         while expected and expected[-1].position <= position:
             if expected.pop() not in (Checkpoint(position, last), Checkpoint(0, seal.START)):
@@ -108,21 +110,29 @@ def _sealed(connection: sa.Connection) -> Iterator[tuple[sa.Row[Any], Sequence[A
         links = connection.execute(query.where(_links.position > links[-1].position)).all()
 
 
-def _problem(link: sa.Row[Any], content: Sequence[Any] | None, pruned_before: int) -> str:
+def _problem(
+    link: sa.Row[Any], content: Sequence[Any] | None, pruned_before: int, amended: Amendments
+) -> str:
     if link.kind == LinkKind.EARLIER_END:
         return ""
+    digest = amended.digest_at(link.position, _bytes(link.digest))
     if content is None:
+        if link.kind not in _CALLS and link.position in amended.deleted:
+            return ""
         prunable = link.kind in (LinkKind.CLEAR_CALL, LinkKind.EARLIER_CLEAR)
         return "" if prunable and _moment(link.kind, link.key) < pruned_before else "was deleted"
+    # Its own column says whether an amending event came after a checkpoint.
+    if link.kind in _EVENTS and content[1] != (link.position if link.kind == LinkKind.EVENT else None):
+        return "was changed"
     if link.kind not in _CALLS:
-        return "" if seal.row_digest(content) == link.digest else "was changed"
+        return "" if seal.row_digest(content).hex() == digest else "was changed"
     record = records.Record(*content[1:])
     try:
-        if record.digest() != link.digest:
+        if record.digest().hex() != digest:
             return "was changed"
     except (struct.error, TypeError):
         return "was changed"
-    wrongly = record.wrongly_pruned()
+    wrongly = record.wrongly_pruned(amended.decisions)
     if wrongly or (wrongly is not None and records.moment_of(record.place) >= pruned_before):
         return "has lost a decision that no pruning took"
     return ""

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -13,7 +13,15 @@ from msgspec.structs import replace
 
 from riskline.domain import batches, ids
 from riskline.domain.batches import NO_DETAILS, ROUTE_SHIFT, Decisions, Details
-from riskline.domain.decisions import Provenance, Screening, Stored, Thresholds, Versions
+from riskline.domain.decisions import (
+    Decision,
+    Provenance,
+    Screening,
+    Stored,
+    Thresholds,
+    Transaction,
+    Versions,
+)
 from riskline.store.log import terms
 from riskline.store.log.seal import row_digest
 
@@ -66,20 +74,49 @@ class Record(NamedTuple):
     def rows(self) -> list[bytes]:
         return [self.body[start:end] for start, end in pairwise(self._starts())]
 
-    def without(self, pruned: Sequence[int]) -> bytes | None:
-        """The body after pruning these of its rows; None if no row is left."""
+    def decision_ids(self) -> list[str]:
+        """Of all its rows, pruned or not."""
+        stamp = ids.Stamp(moment_of(self.place), _decode_header(self.header).prefix)
+        return [stamp.id(first_row(self.place) + index) for index in range(len(self.codes) // 2)]
+
+    def indices_of(self, decision_ids: Container[str]) -> list[int]:
+        return [index for index, own in enumerate(self.decision_ids()) if own in decision_ids]
+
+    def without(self, pruned: Sequence[int]) -> bytes:
+        """The body after pruning these of its rows."""
         rows = self.rows()
         for index in pruned:
             rows[index] = _leaves([rows[index]])
-        return _body(rows) if any(len(row) != _PRUNED_BYTES for row in rows) else None
+        return _body(rows)
 
-    def wrongly_pruned(self) -> bool | None:
-        """None where nothing is pruned; else whether a pruned row was more than a plain CLEAR."""
-        pruned = [index for index, row in enumerate(self.rows()) if len(row) == _PRUNED_BYTES]
-        if not pruned:
+    def is_spent(self) -> bool:
+        """Every row is pruned, and its link lets it be deleted whole."""
+        plain = self.routes == 1 and not _decode_header(self.header).cases
+        return plain and all(len(row) == _PRUNED_BYTES for row in self.rows())
+
+    def wrongly_pruned(self, with_a_case: Container[str]) -> bool | None:
+        """None where no row is pruned but `with_a_case`; else whether one was no plain CLEAR."""
+        pruned = {index for index, row in enumerate(self.rows()) if len(row) == _PRUNED_BYTES}
+        if not (pruned := pruned and pruned - set(self.indices_of(with_a_case))):
             return None
         codes, cases = np.frombuffer(self.codes, "<u2"), _decode_header(self.header).cases
         return any(codes[index] or first_row(self.place) + index in cases for index in pruned)
+
+    def rewritten(self, index: int, given: Transaction, decision: Decision) -> "Record":
+        """With these ids, attributes, parents and lineage in a row. The rest keeps its bytes."""
+        rows, text = self.rows(), _NUMBERS.size + 4 * _decode_header(self.header).features
+        _, _, *rest = msgspec.json.decode(rows[index][text:], type=list[msgspec.Raw])
+        kept = msgspec.json.decode(rest[0], type=dict[str, msgspec.Raw]) if rest else {}
+        new = {
+            "attributes": given.attributes,
+            "parent_ids": given.parent_ids,
+            "lineage": decision.lineage,
+        }
+        details = {name: value for name, value in {**kept, **new}.items() if value}
+        rows[index] = rows[index][:text] + _encode((given.id, given.subject_id, details))
+        named = given.id, given.subject_id, given.subject_id.strip()
+        own = [*filter(None, named), *terms.beside_ids(decision.screening, decision.lineage)]
+        return self._replace(terms=terms.replaced(self.terms, index, own), body=_body(rows))
 
     def read(self, indices: Sequence[int] | None = None) -> Iterator[Stored]:
         """Those of these rows that are there, or all of them."""

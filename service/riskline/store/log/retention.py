@@ -75,12 +75,12 @@ def _prune_between(start: int, end: int, cutoff: int, actor: str, connection: sa
     stored = sa.select(calls.c.position, *calls.c[records.Record._fields]).where(*span)
     for position, *fields in connection.execute(stored).all():
         record, own = records.Record(*fields), calls.c.position == position
-        gone = [ids.locate(s.decision.id) for s in record.read() if s.decision.id in unneeded]
-        if gone:
-            body = record.without([row % records.ROWS for _, row in filter(None, gone)])
-            connection.execute(
-                (sa.update(calls).values(body=body) if body else sa.delete(calls)).where(own)
+        if gone := record.indices_of(unneeded):
+            left = record._replace(body=record.without(gone))
+            change = (
+                sa.delete(calls) if left.is_spent() else sa.update(calls).values(body=left.body)
             )
+            connection.execute(change.where(own))
 
     before = datetime.fromtimestamp(cutoff // SECOND, UTC).isoformat()
     note = f"{len(unneeded)} CLEAR decisions from before {before}"

@@ -58,6 +58,15 @@ def of_rows(
     return struct.pack(f"<{len(texts)}L", *_hashes(texts)) + bytes(rows)
 
 
+def replaced(stored: bytes, row: int, texts: list[str]) -> bytes:
+    """With these as all the terms of one row."""
+    count = len(stored) // 5
+    rows = np.frombuffer(stored, np.uint8, offset=4 * count)
+    others = np.frombuffer(stored, "<u4", count)[rows != row]
+    own = hashes(texts).astype("<u4").tobytes() if texts else b""
+    return others.tobytes() + own + rows[rows != row].tobytes() + bytes([row]) * (len(own) // 4)
+
+
 def hashes(texts: Iterable[str]) -> Hashes:
     return np.unique(np.array(list(_hashes(texts)), np.uint32))
 

@@ -1,0 +1,1 @@
+"""Erasing a customer from every table."""
