@@ -6,7 +6,9 @@ import pytest
 
 from riskline.domain import ids
 from riskline.domain.cases import DAY, CaseFilter, CaseState, Command, ReviewSettings, Verdict
+from riskline.engines.base import Device, Runtime
 from riskline.models import replay
+from riskline.models.opener import Opener
 from riskline.review import rules
 from riskline.review.desk import ReviewDesk
 from riskline.store.backends.database import Database
@@ -52,8 +54,10 @@ def test_customers_are_erased_and_its_checkpoints_hold(released, settled):
         (d.id, d.score, d.screening) for d in before
     ]
     assert not customers & {name for d in after for name in (d.subject_id, d.transaction_id)}
-    replayer = replay.Replayer(settled, OPENER)
-    assert all(replay.matches(*replayer.replay(d.id)) for d in after if d.lineage or d not in before)
+    replayer = replay.Replayer(settled, Opener(Runtime.ONNX, Device.CPU, 1))
+    assert all(
+        replay.matches(*replayer.replay(d.id)) for d in after if d.lineage or d not in before
+    )
 
 
 def test_its_closed_cases_are_pruned(released, settled, monkeypatch):
@@ -66,6 +70,7 @@ def test_its_closed_cases_are_pruned(released, settled, monkeypatch):
 
 
 @only("0005")
+@pytest.mark.parametrize("new_database", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("command", [("erase", "Zoë"), ("store", "prune", "--older-than-days", 7)])
 def test_neither_command_upgrades_it(released, command):
     assert "has format 0005" in refusal(riskline(*command, "--database", released.url))

@@ -10,7 +10,7 @@ from riskline.store.log import case_retention, events, retention
 from tests.store.test_erasure import act, load, resolved
 from tests.store.test_retention import citing, remaining
 from tests.support.server import refusal, riskline
-from tests.support.stored import drop_guards, raw_bytes, run_sql, store_call, verify
+from tests.support.stored import drop_guards, run_sql, store_call, verify
 
 
 @pytest.fixture
@@ -73,6 +73,7 @@ def test_pruning_hides_no_edit(database, database_url, long_ago):
         case_retention.prune(database, 90, "test")
 
 
+@pytest.mark.parametrize("new_database", ["sqlite"], indirect=True)
 def test_the_command_keeps_cases_by_default(database, database_url, long_ago):
     resolved(database, "gone", "A note.")
     long_ago()

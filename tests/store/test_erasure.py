@@ -1,4 +1,3 @@
-import json
 import struct
 import zlib
 
@@ -15,8 +14,7 @@ from riskline.routing import changes
 from riskline.store.erasure.erasing import erase
 from riskline.store.log import decisions, events, lookups, retention
 from riskline.store.sources import followers
-from riskline.v1 import scoring_pb2
-from tests.support.server import Server, refusal, riskline
+from tests.support.server import riskline
 from tests.support.stored import (
     assert_verifies,
     drop_guards,
@@ -25,7 +23,7 @@ from tests.support.stored import (
     store_call,
     verify,
 )
-from tests.support.transfers import fresh_address, message, transfer
+from tests.support.transfers import DEPOSITS, fresh_address, message, transfer
 
 CUSTOMER = "zoë-4711"
 ADMIN = Author("admin")
@@ -53,7 +51,7 @@ def listed(database, **wanted):
     return [decision.id for decision in found]
 
 
-def test_no_byte_of_the_customer_is_left_and_checkpoints_hold(database, database_url):
+def test_no_byte_of_the_customer_is_left_and_checkpoints_hold(database, database_url, monkeypatch):
     customer = "cust-4711"
     store_call(database, "CLEAR", "FLAG", subject=customer, days_old=40)
     store_call(database, "CLEAR", subject=customer, days_old=40)
@@ -82,7 +80,8 @@ def test_no_byte_of_the_customer_is_left_and_checkpoints_hold(database, database
     denied = {customer: Entry(customer, "secret reason"), "mule": Entry("mule")}
     changes.change_list(database, "denied", ListKind.DENY, denied, [], ADMIN)
     changes.change_list(database, "denied", None, {}, [customer], ADMIN)
-    store_call(database, *["CLEAR"] * 9000)
+    monkeypatch.setattr(lookups, "_LONGEST_TAIL_TERMS", 1)
+    store_call(database, *["CLEAR"] * 600)
     assert lookups.index_step(database)
     assert retention.prune(database, 30, "test") == 2
     checkpoint, before = verify(database), load(database, own)
@@ -152,6 +151,7 @@ def test_a_short_id_and_a_denial_in_force_are_named_and_harm_nobody(database):
     ],
 )
 @pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize("new_database", ["sqlite"], indirect=True)
 def test_an_erasure_covers_no_edit_before_or_after_it(database, database_url, edit, first):
     resolved(database, CUSTOMER, "A note.")
     entries = {"a": Entry("a", name=CUSTOMER)}
@@ -175,3 +175,39 @@ def test_an_erasure_whose_event_is_gone_is_tampering(database, database_url):
     run_sql(database_url, *(f"DELETE FROM {t} WHERE position = {end}" for t in ("events", "chain")))
     with pytest.raises(TamperedError, match="was changed"):
         verify(database)
+
+
+WINDOW = """[[rule]]
+name = "structuring"
+route = "REVIEW"
+window = { hours = 24, by = "customer", count = { at_least = 5 } }
+"""
+
+
+def test_the_command_erases_beside_a_server(server, client):
+    client.apply_policy(WINDOW)
+    sent = message(
+        fresh_address(), fresh_address(), subject_id=CUSTOMER, attributes={"a": "Zürich"}
+    )
+    made = client.score_transfers([sent], model=DEPOSITS.manifest.name, request_id="deposit")
+    sent.hash = ""
+    made.append(client.check_withdrawal(sent, model=DEPOSITS.manifest.name))
+    for decision in made:
+        if decision.case_id:
+            client.resolve_case(client.get_case(decision.case_id).case, "VERDICT_LICIT")
+    assert run_sql(server.database, "SELECT 1 FROM payees")
+    assert run_sql(server.database, "SELECT 1 FROM window_hits")
+
+    told = riskline("erase", CUSTOMER, "--database", server.database).stdout
+
+    assert "Erased the customer from 2 decisions" in told
+    assert "backups" in told
+    assert "on-chain facts" in told
+    left = raw_bytes(server.database)
+    assert not [t for t in (CUSTOMER, "Zürich", made[1].transaction_id) if t.encode() in left]
+    after = list(client.list_decisions())[::-1]
+    assert [(d.route, d.screening) for d in after] == [(d.route, d.screening) for d in made]
+    assert after[0].transaction_id == made[0].transaction_id
+    assert all(client.replay_decision(decision.id).matches for decision in made)
+    assert client.check_withdrawal(sent, model=DEPOSITS.manifest.name)
+    assert_verifies(server.database)

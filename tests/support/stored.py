@@ -25,7 +25,15 @@ PROVENANCE = Provenance(BUNDLE.manifest.name, BUNDLE.version, Thresholds(0.5, 0.
 
 
 def store_call(
-    database, *routes, days_old=0, lineages=(), audited=(), request_id="", names=None, subject="", attributes=None
+    database,
+    *routes,
+    days_old=0,
+    lineages=(),
+    audited=(),
+    request_id="",
+    names=None,
+    subject="",
+    attributes=None,
 ):
     if not bundles.versions(database):
         bundles.keep(database, BUNDLE)

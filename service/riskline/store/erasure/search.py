@@ -35,7 +35,7 @@ def extend(connection: sa.Connection, customer: Customer, leads: Leads) -> None:
 
     def keys(query: sa.Select[Any]) -> list[Any]:
         rows = connection.execute(query.execution_options(yield_per=1000))
-        return [key for key, *texts in rows if holds_it("\0".join(filter(None, texts)).encode())]
+        return [row[0] for row in rows if holds_it("\0".join(filter(None, row[1:])).encode())]
 
     later = sa.select(*calls.c["position", "terms", "body"]).where(
         calls.c.position > leads.position
@@ -48,7 +48,7 @@ def extend(connection: sa.Connection, customer: Customer, leads: Leads) -> None:
     if leads.position:
         told = told.where(events.c.position > leads.position)
     else:
-        texts = "transaction_id", "subject_id", "attributes", "parent_ids", "lineage"
-        leads.earlier.update(keys(sa.select(decisions.c.id, *decisions.c[texts])))
+        names = "transaction_id", "subject_id", "attributes", "parent_ids", "lineage"
+        leads.earlier.update(keys(sa.select(decisions.c.id, *decisions.c[names])))
     leads.events.update(keys(told))
     leads.position = seal.head(connection).position

@@ -122,7 +122,9 @@ def _problem(
         prunable = link.kind in (LinkKind.CLEAR_CALL, LinkKind.EARLIER_CLEAR)
         return "" if prunable and _moment(link.kind, link.key) < pruned_before else "was deleted"
     # Its own column says whether an amending event came after a checkpoint.
-    if link.kind in _EVENTS and content[1] != (link.position if link.kind == LinkKind.EVENT else None):
+    if link.kind in _EVENTS and content[1] != (
+        link.position if link.kind == LinkKind.EVENT else None
+    ):
         return "was changed"
     if link.kind not in _CALLS:
         return "" if seal.row_digest(content).hex() == digest else "was changed"

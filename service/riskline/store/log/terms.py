@@ -64,7 +64,9 @@ def replaced(stored: bytes, row: int, texts: list[str]) -> bytes:
     rows = np.frombuffer(stored, np.uint8, offset=4 * count)
     others = np.frombuffer(stored, "<u4", count)[rows != row]
     own = hashes(texts).astype("<u4").tobytes() if texts else b""
-    return others.tobytes() + own + rows[rows != row].tobytes() + bytes([row]) * (len(own) // 4)
+    return b"".join(
+        [others.tobytes(), own, rows[rows != row].tobytes(), bytes([row]) * (len(own) // 4)]
+    )
 
 
 def hashes(texts: Iterable[str]) -> Hashes:
