@@ -12,7 +12,7 @@ from riskline.review import labels, rules
 from riskline.review.desk import ReviewDesk
 from riskline.routing import changes
 from riskline.store.erasure.erasing import erase
-from riskline.store.log import decisions, events, lookups, retention
+from riskline.store.log import checkpoints, decisions, events, lookups, retention
 from riskline.store.sources import followers
 from tests.support.server import riskline
 from tests.support.stored import (
@@ -126,10 +126,17 @@ def test_it_refuses_while_a_case_or_a_deposit_is_open(database):
     assert listed(database, subject_id=CUSTOMER) == [own]
 
 
+def test_it_refuses_until_a_new_denial_is_rechecked(database):
+    store_call(database, "CLEAR", subject="ann")
+    changes.change_list(database, "denied", ListKind.DENY, {"ann": Entry("ann")}, [], ADMIN)
+    with pytest.raises(ConflictError, match="a recheck may yet open a case"):
+        erase(database, "ann", "officer")
+
+
 def test_a_short_id_and_a_denial_in_force_are_named_and_harm_nobody(database):
+    changes.change_list(database, "denied", ListKind.DENY, {"42": Entry("42")}, [], ADMIN)
     resolved(database, "42", "Theirs.")
     others = [resolved(database, name, "Sent 42 ETH.") for name in ("420", "42-b")]
-    changes.change_list(database, "denied", ListKind.DENY, {"42": Entry("42")}, [], ADMIN)
     before = [load(database, key).decision for key in others]
 
     told = " ".join(erase(database, "42", "officer").out_of_reach)
@@ -165,6 +172,15 @@ def test_an_erasure_covers_no_edit_before_or_after_it(database, database_url, ed
             erase(database, CUSTOMER, "officer")
     with pytest.raises(TamperedError, match="changed"):
         verify(database)
+
+
+@pytest.mark.parametrize("new_database", ["sqlite"], indirect=True)
+def test_verify_lists_an_erasure_that_came_after_its_checkpoint(database, database_url, tmp_path):
+    resolved(database, CUSTOMER, "A note.")
+    checkpoints.add(file := tmp_path / "checkpoints.jsonl", verify(database))
+    erase(database, CUSTOMER, "officer")
+    told = riskline("store", "verify", "--database", database_url, "--checkpoint", file).stdout
+    assert "CUSTOMER_ERASED by officer: decisions: 1, cases: 1" in told
 
 
 def test_an_erasure_whose_event_is_gone_is_tampering(database, database_url):

@@ -5,15 +5,21 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
+from riskline.domain.errors import InvalidInputError
 from riskline.store.backends import bulk
 
 _GUARDED = ("cases", "late_cases", "calls", "decisions", "events")
+_IS_OWNER = sa.text(
+    "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = 'events'::regclass"
+)
 
 
 def stop_writers(connection: sa.Connection) -> None:
     """No decision, case or event is written until this commits. Writers lock in this order."""
     bulk.hold(connection, bulk.Lock.PRUNING)
     if not bulk.is_sqlite(connection):
+        if not connection.scalar(_IS_OWNER):
+            raise InvalidInputError("only the tables' owner can do this; name it in --database")
         connection.exec_driver_sql("LOCK TABLE cases IN EXCLUSIVE MODE")
     bulk.hold(connection, bulk.Lock.SEAL)
 

@@ -1,6 +1,6 @@
 """Erases a customer in one transaction, whose event vouches for every record that it rewrote."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,10 +12,12 @@ from riskline.domain.cases import CaseState, Event, EventKind
 from riskline.domain.errors import ConflictError
 from riskline.store.backends import bulk, rewriting
 from riskline.store.backends.database import Database
-from riskline.store.cases.tables import cases
+from riskline.store.cases.tables import cases, deferred_findings
 from riskline.store.erasure import from_decisions, from_events, from_ledger, search
 from riskline.store.erasure.customer import Customer
 from riskline.store.ledger import state
+from riskline.store.ledger.list_tables import listed
+from riskline.store.ledger.tables import rechecks
 from riskline.store.log import amendments, decisions, earlier, events
 from riskline.store.sources import followers
 from riskline.store.sources.tables import followed_deposits
@@ -65,10 +67,11 @@ def _erase(
     ]
     case_ids = {decision.case_id for decision in own if decision.case_id}
     _refuse_unfinished(connection, customer, case_ids)
+    _refuse_coming_cases(connection, customer, [decision.id for decision in own])
     for decision in own:
         customer.rename(decision)
 
-    before = amendments.read(connection)
+    before = amendments.of_erasures(connection)
     with rewriting.unguarded(connection):
         list_digests = from_ledger.erase_entries(connection, customer)
         scope = from_events.Scope(
@@ -111,3 +114,18 @@ def _refuse_unfinished(
                 f"the customer's deposit {deposit.transfer.id} awaits its decision; "
                 "let riskline serve make it, then erase"
             )
+
+
+def _refuse_coming_cases(
+    connection: sa.Connection, customer: Customer, decision_ids: Sequence[str]
+) -> None:
+    """Without the id, a recheck would find nothing."""
+    deferred = deferred_findings.c.decision_id
+    queries = [sa.select(deferred).where(deferred.in_(p)) for p in bulk.in_parts(decision_ids)]
+    if decision_ids:
+        own = rechecks.c.term == customer.key, listed.c.key == rechecks.c.term
+        queries.append(sa.select(rechecks.c.term).where(*own))
+    if any(connection.scalar(query.limit(1)) for query in queries):
+        raise ConflictError(
+            "a recheck may yet open a case on the customer; let riskline serve end it, then erase"
+        )

@@ -30,10 +30,10 @@ class Amendments(msgspec.Struct, omit_defaults=True):
         return self.rewritten.get(position) or sealed.hex()
 
 
-def read(connection: sa.Connection) -> Amendments:
+def read(connection: sa.Connection, kinds: Collection[EventKind] = KINDS) -> Amendments:
     """All of them, as the latest leave things. Checking the chain checks their events."""
     query = sa.select(_events.kind, _events.details).where(
-        _events.kind.in_(list(map(str, KINDS))), _events.position.is_not(None)
+        _events.kind.in_(list(map(str, kinds))), _events.position.is_not(None)
     )
     every = Amendments()
     for kind, details in connection.execute(query.order_by(_events.position)):
@@ -48,6 +48,10 @@ def read(connection: sa.Connection) -> Amendments:
             every.deleted |= own.deleted
             every.decisions |= own.decisions
     return every
+
+
+def of_erasures(connection: sa.Connection) -> Amendments:
+    return read(connection, [EventKind.CUSTOMER_ERASED])
 
 
 def since(connection: sa.Connection, checkpoint: Checkpoint) -> list[Event]:

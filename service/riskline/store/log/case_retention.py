@@ -61,7 +61,7 @@ def _prune(candidates: Sequence[str], cutoff: int, actor: str, connection: sa.Co
 
     decision_ids = {decision.id for case_id in case_ids for decision in by_case[case_id]}
     digests = _digests(connection, [e for e in history if e.case_id in case_ids], decision_ids)
-    amendments.require_intact(connection, amendments.read(connection), digests)
+    amendments.require_intact(connection, amendments.of_erasures(connection), digests)
     before = datetime.fromtimestamp(cutoff // SECOND, UTC).isoformat()
     note = f"{len(case_ids)} cases closed before {before}, with {len(decision_ids)} decisions"
     details = {"deleted": sorted(digests), "decisions": sorted(decision_ids)}
