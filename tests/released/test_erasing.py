@@ -29,6 +29,8 @@ def settled(released):
     with closing(Database(released.url)) as database:
         while database.write(earlier.seal_step):
             pass
+        # The upgrade leaves these for a server, and erasing waits for them.
+        run_sql(released.url, "DELETE FROM recheck_terms")
         desk = ReviewDesk(database, ReviewSettings())
         for case in desk.queue(CaseFilter((CaseState.AWAITING_APPROVAL,)), None, 1000):
             desk.apply(rules.approve, Command(case.id, "another"))
