@@ -64,7 +64,7 @@ def test_a_customers_cases_are_traced_settled_together_denied_and_exported(serve
         "stolen",
         "8.25 ETH",
         "deny list thieves a heist",
-        evidence["checkpoint"]["hash"],
+        f"at position {evidence['checkpoint']['position'] + 1} of the log",
     ):
         expect(page.locator("main")).to_contain_text(text)
 

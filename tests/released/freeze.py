@@ -101,7 +101,7 @@ def freeze(release, work):
     def fill_and_verify(kind, url):
         keep(f"{kind}-calls.json", fill(url, release))
         checkpoint = release / f"{kind}-checkpoint.jsonl"
-        result = riskline("store", "verify", "--database", url, "--checkpoint", checkpoint)
+        result = riskline("store", "verify", "--database", url, "--checkpoint", checkpoint, "--start")
         assert result.returncode == 0, result.stderr
 
     fill_and_verify("sqlite", f"sqlite:///{work}/riskline.db")

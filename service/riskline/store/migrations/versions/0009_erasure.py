@@ -1,8 +1,0 @@
-"""Let a customer be erased from the log."""
-
-revision = "0009"
-down_revision = "0008"
-
-
-def upgrade() -> None:
-    pass
