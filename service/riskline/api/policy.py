@@ -9,7 +9,7 @@ from riskline.api import list_messages, replies, requests
 from riskline.api.calls import Gate, Servicer, unary
 from riskline.api.paging import read_page
 from riskline.api.parts import Parts
-from riskline.domain import addresses, ids, limits, totals
+from riskline.domain import addresses, ids, limits
 from riskline.domain.cases import SECOND
 from riskline.domain.decisions import Route
 from riskline.domain.errors import InvalidInputError, NotFoundError, quoted
@@ -17,13 +17,12 @@ from riskline.domain.messages import read_time
 from riskline.domain.policy import ListKind
 from riskline.domain.roles import READERS, Caller, Role
 from riskline.routing import changes, list_urls, policy
-from riskline.routing.trial import try_policy
+from riskline.routing.trial import LONGEST_TRIAL, USUAL_TRIAL, try_policy
 from riskline.store import proposals
 from riskline.store.backends.database import Connection
 from riskline.store.ledger import backlog, list_history, list_sources, policies
 from riskline.v1 import policy_pb2 as pb
 
-_USUAL_TRIAL, _LONGEST_TRIAL = 100_000, 1_000_000
 # A caller's clock may be this far ahead.
 _CLOCK_SECONDS = 60
 
@@ -32,9 +31,9 @@ class PolicyServicer(Servicer):
     def __init__(self, gate: Gate, parts: Parts) -> None:
         super().__init__(gate)
         self._database, self._author = parts.database, parts.author
-        self._features = {
-            name for slot in parts.registry.slots.values() for name in slot.schema.names
-        }.union(totals.NAMES)
+        self._features = changes.rule_features(
+            slot.schema.names for slot in parts.registry.slots.values()
+        )
 
     @unary(*READERS)
     async def GetPolicy(self, request: pb.GetPolicyRequest, caller: Caller) -> pb.GetPolicyResponse:
@@ -70,11 +69,11 @@ class PolicyServicer(Servicer):
 
     @unary(Role.ADMIN)
     async def TestPolicy(self, request: pb.TestPolicyRequest, _: Caller) -> pb.TestPolicyResponse:
-        if not 0 <= request.decisions <= _LONGEST_TRIAL:
-            raise InvalidInputError(f"decisions must be from 1 to {_LONGEST_TRIAL:,}")
+        if not 0 <= request.decisions <= LONGEST_TRIAL:
+            raise InvalidInputError(f"decisions must be from 1 to {LONGEST_TRIAL:,}")
         tried, count = (
             policy.parse(request.policy, self._features),
-            request.decisions or _USUAL_TRIAL,
+            request.decisions or USUAL_TRIAL,
         )
         trial = await asyncio.to_thread(try_policy, self._database, tried, count)
         return pb.TestPolicyResponse(

@@ -6,9 +6,10 @@ from riskline.console import queue_view
 from riskline.console.pages import as_download, case_just_left
 from riskline.console.rendering import render
 from riskline.console.visitors import Visitor
-from riskline.domain.cases import CaseFilter, CaseState
+from riskline.domain.cases import Case, CaseFilter, CaseState
 from riskline.review import overview
 from riskline.review.desk import ReviewDesk
+from riskline.store.cases.queue import Bookmark
 
 _PAGE_ROWS = 50
 _MOST_COUNTED = 10_000
@@ -28,7 +29,8 @@ class QueuePages:
             "queue.html",
             view=view,
             cases=cases[:_PAGE_ROWS],
-            more=len(cases) > _PAGE_ROWS,
+            previous_page=self._previous_page(view, after, cases) if after else "",
+            next_page=_page_after(view, cases) if len(cases) > _PAGE_ROWS else "",
             models=self._models,
             matches=self._count(view.wanted),
             waiting=self._count(CaseFilter()),
@@ -55,6 +57,16 @@ class QueuePages:
             audit_share=self.desk.settings.audit_share,
         )
 
+    def _previous_page(self, view: queue_view.QueueView, after: Bookmark, shown: list[Case]) -> str:
+        start = (shown[0].priority, shown[0].id) if shown else after
+        earlier = self.desk.queue(view.wanted._replace(backwards=True), start, _PAGE_ROWS + 1)
+        is_first = len(earlier) <= _PAGE_ROWS
+        return view.link("/", after="" if is_first else queue_view.position_of(earlier[-1]))
+
     def _count(self, wanted: CaseFilter) -> str:
         count = self.desk.count(wanted, _MOST_COUNTED)
         return f"{count:,}{'+' * (count == _MOST_COUNTED)}"
+
+
+def _page_after(view: queue_view.QueueView, cases: list[Case]) -> str:
+    return view.link("/", after=queue_view.position_of(cases[_PAGE_ROWS - 1]))

@@ -25,7 +25,7 @@ from riskline.review.desk import ReviewDesk
 from riskline.store.cases.queue import Bookmark
 
 _PARAMETERS = """state order model priority verdict transaction holder overdue reviewer audit
-    agreement reopening opened resolved days after""".split()  # noqa: SIM905
+    agreement reopening opened resolved days approver after""".split()  # noqa: SIM905
 _CSV_HEADER = """case transaction subject model state priority opened due probability mi_percentile
     causes verdict reviewer approver note route audit resolved""".split()  # noqa: SIM905
 _GROUPS = {
@@ -67,6 +67,7 @@ def read_view(query: Mapping[str, str]) -> QueueView:
         bool(given["reopening"]),
         _day("opened", given["opened"]),
         _day("resolved", given["resolved"]) or _last_days(given["days"]),
+        approver=given["approver"],
     )
     return QueueView(wanted, given)
 
@@ -75,6 +76,10 @@ def read_position(text: str) -> Bookmark | None:
     name, _, case_id = limits.check_text("after", text).partition(".")
     priority = _choice(Priority, "after", name)
     return (priority, case_id) if priority else None
+
+
+def position_of(case: Case) -> str:
+    return f"{case.priority.name}.{case.id}"
 
 
 def read_verdict(text: str) -> Verdict | None:

@@ -201,6 +201,9 @@ class CaseFilter(NamedTuple):
     resolved: tuple[int, int] | None = None
     # Leaves out what this person has handed on.
     not_escalated_by: str = ""
+    approver: str = ""
+    # Reads the queue from its end.
+    backwards: bool = False
 
 
 class Command(NamedTuple):

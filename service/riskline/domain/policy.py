@@ -69,6 +69,36 @@ class Proposal(NamedTuple):
     proposer: str
     summary: str
     expire_time: int
+    # Of what it does.
+    digest: str
+
+
+class ProposedPolicy(NamedTuple):
+    # The one that it would replace.
+    version: int
+    text: str
+
+
+class ProposedEntries(NamedTuple):
+    """The entries themselves are kept apart, since there may be a million."""
+
+    name: str
+    kind: ListKind
+    # The list's, once the part that needed nobody else was in force.
+    version: int
+    # Whether it completes an import.
+    whole: bool
+    drops_urls: bool
+
+
+class ProposedUrls(NamedTuple):
+    name: str
+    kind: ListKind
+    source: ListSource
+    allow_shrink: bool
+
+
+ProposedChange = ProposedPolicy | ProposedEntries | ProposedUrls
 
 
 class Entry(NamedTuple):

@@ -93,6 +93,14 @@ def find_list(connection: Connection, name: str, kind: ListKind | None) -> Addre
     return AddressList(name, kind, 0, 0, 0, imported=False)
 
 
+def check_version(what: str, seen: int | None, present: int) -> None:
+    if seen not in (None, present):
+        raise ConflictError(
+            f"{what} is now at version {present}, not {seen}, so nothing was changed; "
+            "check your change against that version"
+        )
+
+
 def save(
     connection: Connection, own: AddressList, edit: Edit, actor: str, *, whole: bool
 ) -> tuple[AddressList, Event | None]:

@@ -15,6 +15,7 @@ from riskline.domain.policy import (
     Entry,
     ListKind,
     ListSource,
+    ProposedUrls,
     list_warnings,
 )
 from riskline.domain.roles import Author
@@ -42,8 +43,13 @@ async def set_urls(
     author: Author,
     *,
     allow_shrink: bool,
+    seen_version: int | None = None,
+    approving: str = "",
 ) -> ListChange:
-    """Downloads at once. If that fails, the list keeps its entries and the URLs that it had."""
+    """Downloads at once. If that fails, the list keeps its entries and the URLs that it had.
+
+    `approving` is a proposal's digest.
+    """
     request = events.request_of(author, "urls", name, kind, source, allow_shrink)
 
     def prepare(connection: Connection) -> tuple[AddressList, Event | None] | ConflictError:
@@ -51,10 +57,14 @@ async def set_urls(
         own = list_edits.find_list(connection, name, kind)
         if earlier := events.made_by(connection, request):
             return own, earlier
+        list_edits.check_version(f"list {name}", seen_version, own.version)
         consent = _consent(connection, own, source, author, allow_shrink)
+        if approving:
+            proposals.check_approves(consent, approving)
         if consent.missing:
             summary = _describe(own, source) + ", even if it shrinks" * allow_shrink
-            return proposals.propose(connection, consent, author, summary)
+            proposed = ProposedUrls(own.name, own.kind, source, allow_shrink)
+            return proposals.propose(connection, consent, author, summary, proposed)
         return own, None
 
     def save(connection: Connection) -> tuple[AddressList, Event | None]:
@@ -63,7 +73,7 @@ async def set_urls(
         if earlier := events.made_by(connection, request):
             return own, earlier
         consent = _consent(connection, own, source, author, allow_shrink)
-        if consent.missing:
+        if consent.missing or seen_version not in (None, own.version):
             raise ConflictError(f"list {name} changed during the download; send this again")
         is_new = not _has_source(connection, name, source)
         own, event = _replace(connection, own, source, entries, author.name, allow_shrink)

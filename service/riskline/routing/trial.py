@@ -12,6 +12,9 @@ from riskline.routing.rules import Policy
 from riskline.store.backends.database import Database
 from riskline.store.ledger.hits import Hit
 
+# How many decisions a policy is tried on.
+USUAL_TRIAL, LONGEST_TRIAL = 100_000, 1_000_000
+
 
 class Trial(NamedTuple):
     before: Counter[Route]

@@ -96,10 +96,5 @@ sessions = Table(
     Column("expire_time", BigInteger, nullable=False),
 )
 
-# Changes that await a second admin, by the digest of what they do.
-proposals = keyed_table(
-    "proposals", 1, digest=Text, proposer=Text, summary=Text, expire_time=BigInteger
-)
-
 # Written to learn whether the store takes writes.
 probes = Table("probes", metadata, Column("content", LargeBinary, nullable=False))

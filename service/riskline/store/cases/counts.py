@@ -17,11 +17,13 @@ class Backlog(NamedTuple):
     overdue_cases: int = 0
     oldest_open_time: int | None = None
     waiting_cases: int = 0
+    oldest_open_id: str | None = None
 
 
 class Workload(NamedTuple):
     held: int
     verdicts: dict[Verdict, int]
+    approvals: int
 
 
 def backlog(connection: sa.Connection, now: int) -> dict[str, Backlog]:
@@ -33,6 +35,8 @@ def backlog(connection: sa.Connection, now: int) -> dict[str, Backlog]:
         sa.func.count().filter(cases.c.due_time < now),
         sa.func.min(cases.c.create_time).filter(is_open),
         sa.func.count().filter(cases.c.state == str(CaseState.WAITING)),
+        # Ids rise with time.
+        sa.func.min(cases.c.id).filter(is_open),
     )
     rows = connection.execute(query.where(UNRESOLVED).group_by(cases.c.model))
     return {model: Backlog(*counts) for model, *counts in rows}
@@ -48,7 +52,7 @@ def matches(connection: sa.Connection, wanted: CaseFilter, now: int, most: int) 
 
 
 def by_person(connection: sa.Connection, start: int, now: int) -> dict[str, Workload]:
-    """Verdicts count from `start`."""
+    """Verdicts and approvals count from `start`."""
     own, count = cases.c, sa.func.count()
     holding = own.lease_holder.is_not(None), own.lease_expire_time > now
     holders = sa.select(own.lease_holder, count).where(*holding).group_by(own.lease_holder)
@@ -56,11 +60,15 @@ def by_person(connection: sa.Connection, start: int, now: int) -> dict[str, Work
     each = [count.filter(own.verdict == str(verdict)) for verdict in PEOPLES_VERDICTS]
     reviewers = sa.select(own.reviewer, *each).where(own.resolve_time >= start, own.reviewer != "")
     given = {row[0]: row[1:] for row in connection.execute(reviewers.group_by(own.reviewer))}
+    approvers = sa.select(own.approver, count).where(own.resolve_time >= start, own.approver != "")
+    approved = {row[0]: row[1] for row in connection.execute(approvers.group_by(own.approver))}
     return {
         name: Workload(
-            held.get(name, 0), dict(zip(PEOPLES_VERDICTS, given.get(name, [0] * 3), strict=True))
+            held=held.get(name, 0),
+            verdicts=dict(zip(PEOPLES_VERDICTS, given.get(name, [0] * 3), strict=True)),
+            approvals=approved.get(name, 0),
         )
-        for name in sorted({*held, *given})
+        for name in sorted({*held, *given, *approved})
     }
 
 

@@ -32,10 +32,11 @@ def matching(
     connection: sa.Connection, wanted: CaseFilter, now: int
 ) -> Iterator[sa.Select[*tuple[Any, ...]]]:
     """An unordered query for each state that may have a match."""
+    reviewers = _reviewers_named(connection, wanted.reviewer) if wanted.reviewer else []
     for state in wanted.states:
         if not _can_match(wanted, state):
             continue
-        tests = list(_tests(wanted, state, now))
+        tests = list(_tests(wanted, state, now, reviewers))
         query = sa.select(cases).where(cases.c.state == str(state), *(t.condition for t in tests))
         few = _few(connection, wanted, tests)
         if few is None:
@@ -45,9 +46,22 @@ def matching(
 
 
 def _can_match(wanted: CaseFilter, state: CaseState) -> bool:
-    if state is not CaseState.RESOLVED and (wanted.resolved or wanted.reopening):
+    if state is not CaseState.RESOLVED and (wanted.resolved or wanted.reopening or wanted.approver):
         return False
     return not (wanted.agreement if state is CaseState.OPEN else wanted.holder)
+
+
+def _reviewers_named(connection: sa.Connection, name: str) -> list[str]:
+    """Letter case matters only where it tells two people apart."""
+    own = cases.c.reviewer
+    if connection.scalar(sa.select(own).where(own == name).limit(1)):
+        return [name]
+    # One step of the index for each person, however many verdicts they gave.
+    names = sa.select(sa.func.min(own).label("name")).where(own > "").cte(recursive=True)
+    following = sa.select(sa.func.min(own)).where(own > names.c.name).scalar_subquery()
+    names = names.union_all(sa.select(following).where(names.c.name.is_not(None)))
+    every = connection.scalars(sa.select(names.c.name))
+    return [other for other in every if other and other.casefold() == name.casefold()] or [name]
 
 
 def _few(connection: sa.Connection, wanted: CaseFilter, tests: list[_Test]) -> list[str] | None:
@@ -65,15 +79,17 @@ def _few(connection: sa.Connection, wanted: CaseFilter, tests: list[_Test]) -> l
     return None
 
 
-def _tests(wanted: CaseFilter, state: CaseState, now: int) -> Iterator[_Test]:
+def _tests(wanted: CaseFilter, state: CaseState, now: int, reviewers: list[str]) -> Iterator[_Test]:
     own, resolved = cases.c, state is CaseState.RESOLVED
     in_state = (own.state == str(state),)
     if wanted.holder:
         yield _Test((own.lease_holder == wanted.holder) & (own.lease_expire_time > now))
     if wanted.reopening:
         yield _Test(own.reopener.is_not(None))
-    if wanted.reviewer:
-        yield _Test(own.reviewer == wanted.reviewer, in_state)
+    if reviewers:
+        yield _Test(own.reviewer.in_(reviewers), in_state)
+    if wanted.approver:
+        yield _Test(own.approver == wanted.approver, None)
     if wanted.verdict:
         yield _Test(own.verdict == str(wanted.verdict), in_state)
     if wanted.overdue and resolved:

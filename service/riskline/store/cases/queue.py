@@ -1,5 +1,6 @@
 """Queries on cases."""
 
+import operator
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -64,18 +65,21 @@ def in_queue_order(
 ) -> list[Case]:
     ranks, newest, later = _RANKS[wanted.order], wanted.order is Order.NEWEST, []
     key = [cases.c.id] if newest else [cases.c.priority, *ranks, cases.c.id]
+    falling = newest != wanted.backwards
+    follows = operator.lt if falling else operator.gt
     if after and newest:
-        later.append(cases.c.id < after[1])
+        later.append(follows(cases.c.id, after[1]))
     elif after:
         priority, case_id = after
         place = connection.execute(sa.select(*ranks, cases.c.id).where(cases.c.id == case_id))
-        later.append(sa.tuple_(*key) > (int(priority), *(place.first() or [*[0] * len(ranks), ""])))
+        mark = int(priority), *(place.first() or [*[0] * len(ranks), ""])
+        later.append(follows(sa.tuple_(*key), mark))
     rows = [
         row
         for query in _in_order(connection, wanted, now)
         for row in connection.execute(query.where(*later).limit(limit))
     ]
-    rows.sort(key=lambda row: [getattr(row, column.name) for column in key], reverse=newest)
+    rows.sort(key=lambda row: [getattr(row, column.name) for column in key], reverse=falling)
     return _cases(connection, rows[:limit])
 
 
@@ -142,12 +146,15 @@ def _in_order(
     connection: sa.Connection, wanted: CaseFilter, now: int
 ) -> Iterator[sa.Select[*tuple[Any, ...]]]:
     """Each of these queries reads one stretch of an index."""
+    newest = wanted.order is Order.NEWEST
+    direction = sa.desc if newest != wanted.backwards else sa.asc
     for query in filters.matching(connection, wanted, now):
-        if wanted.order is Order.NEWEST:
+        if newest:
             for priority in Priority:
-                yield query.where(cases.c.priority == int(priority)).order_by(cases.c.id.desc())
+                yield query.where(cases.c.priority == int(priority)).order_by(direction(cases.c.id))
         else:
-            yield query.order_by(cases.c.priority, *_RANKS[wanted.order], cases.c.id)
+            key: list[sa.Column[Any]] = [cases.c.priority, *_RANKS[wanted.order], cases.c.id]
+            yield query.order_by(*map(direction, key))
 
 
 def _cases(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list[Case]:
