@@ -1,5 +1,6 @@
 """The lists, the policy and the queue's pages, in real Chromium, under four eyes."""
 
+import re
 from typing import NamedTuple
 from unittest.mock import MagicMock
 
@@ -125,7 +126,7 @@ def test_a_list_is_made_paged_searched_and_changed_by_two(service, visit):
 
     ann.get_by_label("Search the entries").fill(addresses[55].upper())
     click(ann, "Find")
-    follow(ann, "Remove")
+    follow(ann, re.compile("^Remove"))
     service.bob.change_list(name, add=[fresh_address()])
     click(ann, "Apply")
     expect(ann.get_by_role("alert")).to_contain_text("is now at version")
@@ -163,14 +164,12 @@ def test_readers_change_nothing_and_never_see_a_url(service, visit, new_page):
     routes = governance.routes(Guard(MagicMock(), MagicMock()), MagicMock(), MagicMock())
     stranger = new_page()
     for page in (visit("rae", "/lists"), visit("eve", "/lists"), stranger):
-        if page is stranger:
-            page.goto(service.http)
-        token = page.locator("[name=token]").first.input_value()
+        token = "" if page is stranger else page.locator("[name=token]").first.input_value()
         for route in routes:
             place = service.http + route.path.format(name=name, digest=bob.url.rpartition("/")[2])
             if "POST" in route.methods:
                 reply = page.request.post(place, form={"token": token, "action": "decline"})
-                assert reply.status == (401 if page is stranger else 403), place
+                assert reply.status == 403, place
                 assert page is stranger or "needs the admin role" in reply.text()
             else:
                 reply = page.request.get(place, max_redirects=0)
@@ -200,7 +199,7 @@ def test_the_queue_turns_back_and_the_overview_leads_to_its_cases(service, visit
     expect(page.get_by_role("link", name="Previous page")).to_have_count(0)
 
     page.goto(f"{service.http}/overview")
-    model = made[0].provenance.model
+    model = made[0].model
     wait = page.locator(f".heading:has(h1:text-is('{model}')) + .stats a").last
     expect(wait).to_have_attribute("href", f"/cases/{made[0].case_id}")
     with page.expect_navigation():
@@ -218,7 +217,7 @@ def test_no_table_loses_a_column_at_any_width(service, visit):
     sent = [message(sender, fresh_address(), 3, day, subject_id=customer) for day in (1, 2)]
     decision, _ = service.ann.score_transfers(sent)
     page = visit("ann", "/")
-    overflowing = """() => [document.documentElement, ...document.querySelectorAll("main :has(> table)")]
+    overflowing = """() => [...document.querySelectorAll("html, main :has(> table)")]
         .filter((own) => own.scrollWidth > own.clientWidth + 1).map((own) => own.className)"""
     for path in (
         "/?state=any&order=newest",

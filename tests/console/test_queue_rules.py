@@ -46,7 +46,7 @@ def test_approvals_count_and_letter_case_matters_only_between_two_people(databas
 def test_a_diff_hides_nothing_and_breaks_lines_only_where_toml_does():
     [stretch] = comparing.diff("a = 1\r\nb = 2\r\n", "a = 1\n# off\u2028b = 2\u202e\n")
     assert [(line.change, line.number, comparing.visible(line.text)) for line in stretch] == [
-        ("kept", 1, "a = 1"),
+        ("same", 1, "a = 1"),
         ("removed", 2, "b = 2"),
         ("added", 2, "# off[U+2028]b = 2[U+202E]"),
     ]

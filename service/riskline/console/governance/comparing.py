@@ -7,7 +7,7 @@ _CONTEXT_LINES = 6
 
 
 class Line(NamedTuple):
-    # "added", "removed" or "kept".
+    # "added", "removed" or "same".
     change: str
     # In the old text if it is removed, and otherwise in the new.
     number: int
@@ -35,7 +35,7 @@ def diff(before: str, after: str) -> list[list[Line]]:
         for step, old_start, old_end, new_start, new_end in steps:
             if step != "equal":
                 stretch += (Line("removed", at + 1, old[at]) for at in range(old_start, old_end))
-            change = "kept" if step == "equal" else "added"
+            change = "same" if step == "equal" else "added"
             stretch += (Line(change, at + 1, new[at]) for at in range(new_start, new_end))
         stretches.append(stretch)
     return stretches

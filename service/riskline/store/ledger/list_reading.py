@@ -67,6 +67,8 @@ def versions(
     query = sa.select(tables.events).where(sa.text(CHANGES), own.kind == str(kind))
     if name is not None:
         query = query.where(own.details.contains(f'"list": "{name}"', autoescape=True))
+        # An earlier release's events do not say what a list held.
+        query = query.where(own.details.contains('"sha256"'))
     query = query.order_by(own.id.desc()).limit(PAGE_ROWS)
     found: list[Event] = []
     rows = connection.execute(query).all()
