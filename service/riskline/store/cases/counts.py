@@ -39,7 +39,7 @@ def backlog(connection: sa.Connection, now: int) -> dict[str, Backlog]:
         sa.func.min(cases.c.id).filter(is_open),
     )
     rows = connection.execute(query.where(UNRESOLVED).group_by(cases.c.model))
-    return {model: Backlog(*counts) for model, *counts in rows}
+    return {model: Backlog._make(counts) for model, *counts in rows}
 
 
 def matches(connection: sa.Connection, wanted: CaseFilter, now: int, most: int) -> int:

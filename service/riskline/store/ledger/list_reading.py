@@ -1,6 +1,6 @@
 """Lists, their versions and proposed entries, a page at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -80,7 +80,7 @@ def versions(
 
 
 def _page(
-    connection: sa.Connection, parts: dict[sa.Table, sa.ColumnElement[bool]], wanted: Wanted
+    connection: sa.Connection, parts: Mapping[sa.Table, sa.ColumnElement[bool]], wanted: Wanted
 ) -> Page:
     backwards = bool(wanted.before) and not wanted.after
     rows: list[sa.Row[Any]] = []
