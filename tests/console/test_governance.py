@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from riskline.client import Client, ConflictError, ListEntry, ListKind, Verdict
 from riskline.console import governance
 from riskline.console.guard import Guard
+from riskline.console.visitors import Visitor
 from tests.support.accounts import REVIEW, fresh_id, transaction
 from tests.support.browsing import click, sign_in
 from tests.support.casework import make_keys
@@ -164,7 +165,8 @@ def test_readers_change_nothing_and_never_see_a_url(service, visit, new_page):
     routes = governance.routes(Guard(MagicMock(), MagicMock()), MagicMock(), MagicMock())
     stranger = new_page()
     for page in (visit("rae", "/lists"), visit("eve", "/lists"), stranger):
-        token = "" if page is stranger else page.locator("[name=token]").first.input_value()
+        cookies = {own["name"]: own["value"] for own in page.context.cookies()}
+        token = Visitor(MagicMock(cookies=cookies)).token
         for route in routes:
             place = service.http + route.path.format(name=name, digest=bob.url.rpartition("/")[2])
             if "POST" in route.methods:
