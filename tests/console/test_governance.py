@@ -1,6 +1,7 @@
 """The lists, the policy and the queue's pages, in real Chromium, under four eyes."""
 
 import re
+from datetime import UTC, datetime
 from typing import NamedTuple
 from unittest.mock import MagicMock
 
@@ -120,6 +121,7 @@ def test_a_list_is_made_paged_searched_and_changed_by_two(service, visit):
     click(ann, "Test")
     expect(ann.get_by_label("Test")).to_contain_text("If applied: 60 added")
     click(ann, "Apply")
+    then = datetime.now(UTC).replace(tzinfo=None).isoformat()
     follow(ann, "Next page")
     expect(ann.locator(".address")).to_have_text(addresses[50:])
     follow(ann, "Previous page")
@@ -143,8 +145,9 @@ def test_a_list_is_made_paged_searched_and_changed_by_two(service, visit):
     click(bob, "Approve")
     expect(bob.locator("h1")).to_contain_text("61 entries")
     assert addresses[55] not in {entry.address for entry in service.ann.list_entries(name)}
-    with bob.expect_navigation():
-        bob.locator(".history a").last.click()
+    bob.goto(f"{service.http}/lists?at={then}")
+    follow(bob, name)
+    expect(bob.locator("h1")).to_contain_text("60 entries")
     follow(bob, "Next page")
     expect(bob.locator(".address")).to_have_text(addresses[50:])
 
