@@ -50,7 +50,10 @@ def every_route():
     every = site.routes(MagicMock(oidc=None), MagicMock(), MagicMock())
     assert [mount.path for mount in every if not isinstance(mount, Route)] == ["/static"]
     routes = [route for route in every if isinstance(route, Route)]
-    return [(route.path, "POST" in route.methods) for route in routes if route.path not in PUBLIC]
+    # test_governance.py tries the roles of these.
+    elsewhere = "/lists", "/policy", "/edit/", "/proposals/"
+    own = [r for r in routes if r.path not in PUBLIC and not r.path.startswith(elsewhere)]
+    return [(route.path, "POST" in route.methods) for route in own]
 
 
 def test_every_route_is_refused_without_the_right_role(sqlite_url):

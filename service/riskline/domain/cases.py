@@ -98,6 +98,7 @@ class EventKind(StrEnum):
     DENIAL_REMOVED = "DENIAL_REMOVED"
     EVIDENCE_EXPORTED = "EVIDENCE_EXPORTED"
     CUSTOMER_ERASED = "CUSTOMER_ERASED"
+    CHANGE_DECLINED = "CHANGE_DECLINED"
     SIGNED_IN = "SIGNED_IN"
 
 
@@ -201,6 +202,9 @@ class CaseFilter(NamedTuple):
     resolved: tuple[int, int] | None = None
     # Leaves out what this person has handed on.
     not_escalated_by: str = ""
+    approver: str = ""
+    # Reads the queue from its end.
+    backwards: bool = False
 
 
 class Command(NamedTuple):

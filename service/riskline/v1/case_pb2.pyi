@@ -197,7 +197,7 @@ class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.V
     EVENT_KIND_EVIDENCE_EXPORTED: _EventKind.ValueType  # 36
     EVENT_KIND_CUSTOMER_ERASED: _EventKind.ValueType  # 37
     EVENT_KIND_SIGNED_IN: _EventKind.ValueType  # 38
-    """By OpenID Connect."""
+    EVENT_KIND_CHANGE_DECLINED: _EventKind.ValueType  # 39
 
 class EventKind(_EventKind, metaclass=_EventKindEnumTypeWrapper):
     """Later releases may add kinds; skip those that you do not know."""
@@ -251,7 +251,7 @@ EVENT_KIND_DENIAL_REMOVED: EventKind.ValueType  # 35
 EVENT_KIND_EVIDENCE_EXPORTED: EventKind.ValueType  # 36
 EVENT_KIND_CUSTOMER_ERASED: EventKind.ValueType  # 37
 EVENT_KIND_SIGNED_IN: EventKind.ValueType  # 38
-"""By OpenID Connect."""
+EVENT_KIND_CHANGE_DECLINED: EventKind.ValueType  # 39
 Global___EventKind: _TypeAlias = EventKind  # noqa: Y015
 
 @_typing.final

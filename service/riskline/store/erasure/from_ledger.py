@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,7 +15,7 @@ from riskline.store.ledger import list_proof
 from riskline.store.ledger.list_tables import CHANGES, listed, once_listed, policies
 from riskline.store.ledger.tables import rechecks, window_hits
 from riskline.store.log.tables import events
-from riskline.store.tables import proposals
+from riskline.store.proposals import proposals, proposed_entries
 
 
 def erase_entries(connection: sa.Connection, customer: Customer) -> dict[int, str]:
@@ -55,9 +56,9 @@ def erase_rest(connection: sa.Connection, customer: Customer) -> int:
         statements.append(sa.delete(rechecks).where(rechecks.c.term == key))
         for table in (recheck_cases, deferred_findings):
             statements.append(sa.update(table).values(origin="").where(table.c.origin == key))
-        for digest, summary in connection.execute(sa.select(*proposals.c["digest", "summary"])):
-            if customer.is_in(summary.partition("(")[2]):
-                statements.append(sa.delete(proposals).where(proposals.c.digest == digest))
+        naming = list(_proposals_naming(connection, customer))
+        for table in (proposals, proposed_entries):
+            statements.append(sa.delete(table).where(table.c.digest.in_(naming)))
     for old, new in customer.renamed.items():
         statements.append(sa.update(rechecks).values(term=new).where(rechecks.c.term == old))
     count = sum(connection.execute(statement).rowcount for statement in statements)
@@ -81,6 +82,16 @@ def kept(connection: sa.Connection, customer: Customer) -> Iterator[str]:
     for version, text in connection.execute(sa.select(policies)):
         if customer.is_in(text):
             yield f"the text of policy version {version}, which seems to name it"
+
+
+def _proposals_naming(connection: sa.Connection, customer: Customer) -> Iterator[str]:
+    """They are withdrawn, since a second admin must approve exactly what was asked."""
+    for row in connection.execute(sa.select(proposals)).all():
+        entries = sa.select(*proposed_entries.c["key", "name", "reason"])
+        own = connection.execute(entries.where(proposed_entries.c.digest == row.digest))
+        texts = chain([row.summary.partition("(")[2], row.content], chain.from_iterable(own))
+        if any(customer.is_(text) or customer.is_in(text) for text in texts):
+            yield row.digest
 
 
 def _edits(
