@@ -87,7 +87,7 @@ def test_an_entry_that_changed_since_cannot_be_approved_away_and_a_decline_is_fi
     [(actor, note)] = run_sql(
         database_url, "SELECT actor, note FROM events ORDER BY id DESC LIMIT 1"
     )
-    assert (actor, note) == ("bob", "declined: deny list thefts: 1 removed (a); proposed by ann")
+    assert (actor, note) == ("bob", "deny list thefts: 1 removed (a); proposed by ann")
     verify(database)
 
 

@@ -11,6 +11,7 @@ from riskline.domain.roles import Author
 from riskline.review import labels, rules
 from riskline.review.desk import ReviewDesk
 from riskline.routing import changes
+from riskline.store import proposals
 from riskline.store.erasure.erasing import erase
 from riskline.store.log import checkpoints, decisions, events, lookups, retention
 from riskline.store.sources import followers
@@ -227,3 +228,15 @@ def test_the_command_erases_beside_a_server(server, client):
     assert all(client.replay_decision(decision.id).matches for decision in made)
     assert client.check_withdrawal(sent, model=DEPOSITS.manifest.name)
     assert_verifies(server.database)
+
+
+def test_a_proposal_that_names_the_customer_is_withdrawn(database):
+    for name in ("cust-4711", "cust-4712"):
+        entries = {(address := fresh_address()): Entry(address, name=name)}
+        with pytest.raises(ConflictError, match="second admin"):
+            changes.import_list(database, name[-1], ListKind.OWN, entries, Author("a", "", True))
+    resolved(database, "cust-4711", "")
+    erase(database, "cust-4711", "admin")
+    with database.read() as connection:
+        [left] = proposals.waiting(connection)
+    assert "own list 2" in left.summary
