@@ -15,7 +15,7 @@ from loadtests.plumbing.channel import Endpoint, tls_context
 from loadtests.plumbing.figures import Figure, report
 from loadtests.plumbing.generator import MOST_CALLS, Load, Result, offer
 from loadtests.plumbing.traffic import Traffic
-from riskline.cli import terminal
+from riskline import terminal
 from riskline.cli.options import DecimalOption
 from riskline.cli.remote import Remote
 from riskline.client import Model

@@ -11,8 +11,8 @@ from loadtests.plumbing import command, memory, results, rows, servers, traffic
 from loadtests.plumbing.command import Network
 from loadtests.plumbing.figures import Figure, number, report
 from loadtests.plumbing.generator import Load, Result
+from riskline import terminal
 from riskline.bundle import folder
-from riskline.cli import terminal
 from riskline.domain import limits
 
 _PEAK_AT = (8, 32, 128)

@@ -12,8 +12,8 @@ from loadtests.plumbing import command, memory, results, rows, servers, traffic
 from loadtests.plumbing.command import Network
 from loadtests.plumbing.figures import Figure, report
 from loadtests.plumbing.generator import Load, Result
+from riskline import terminal
 from riskline.bundle import folder
-from riskline.cli import terminal
 
 # Rows a call, calls in flight, and whether they are streamed.
 _MIX = ((1, 32, False), (1, 256, True), (256, 4, False))

@@ -19,8 +19,8 @@ from loadtests.plumbing.figures import Figure, number, report
 from loadtests.plumbing.generator import Load, Result
 from loadtests.plumbing.servers import Server
 from loadtests.plumbing.traffic import Traffic
+from riskline import terminal
 from riskline.bundle import folder
-from riskline.cli import terminal
 from riskline.domain.errors import UnavailableError
 from riskline.engines.base import Device
 from riskline.models.model import Rows

@@ -12,7 +12,7 @@ import typer
 from loadtests.plumbing import command, servers
 from loadtests.plumbing.figures import Figure, report
 from loadtests.plumbing.transfers import in_calls
-from riskline.cli import terminal
+from riskline import terminal
 from riskline.domain import assets
 from riskline.domain.batches import Question
 from riskline.domain.decisions import Exposure

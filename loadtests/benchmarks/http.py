@@ -19,8 +19,8 @@ from loadtests.plumbing.command import Network
 from loadtests.plumbing.figures import Figure, number, report
 from loadtests.plumbing.generator import Load
 from loadtests.plumbing.json_calls import FRESH_ID, JsonCalls
+from riskline import terminal
 from riskline.bundle import folder
-from riskline.cli import terminal
 from riskline.domain.arrays import Float32s
 from riskline.domain.errors import UnavailableError
 from riskline.webhooks.endpoints import SECRET_VARIABLE

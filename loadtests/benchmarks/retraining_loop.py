@@ -17,7 +17,7 @@ import typer
 from sklearn.metrics import f1_score
 
 from loadtests.plumbing import command, servers
-from riskline.cli import terminal
+from riskline import terminal
 from riskline.client import Client, Decision, Transaction, Verdict, pack
 from riskline.domain.errors import RisklineError
 from riskline.training.dataset import Dataset, read_dataset

@@ -12,8 +12,8 @@ import typer
 
 from loadtests.plumbing import command, metrics, networks, servers
 from loadtests.plumbing.figures import Figure, median_seconds, ratio, report
+from riskline import terminal
 from riskline.bundle import folder, shipped
-from riskline.cli import terminal
 from riskline.client import Client, Order, Transaction, pack
 from riskline.domain.errors import InvalidInputError
 from riskline.files.table import Table

@@ -13,7 +13,7 @@ import typer
 
 from loadtests.plumbing import networks
 from loadtests.plumbing.servers import Store
-from riskline.cli import terminal
+from riskline import terminal
 from riskline.domain.errors import InvalidInputError, RisklineError
 
 

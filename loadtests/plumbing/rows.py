@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from loadtests.plumbing import networks
+from riskline import terminal
 from riskline.bundle import folder
 from riskline.bundle.folder import Bundle
 from riskline.bundle.schema import Feature, Schema
-from riskline.cli import terminal
 from riskline.client import Model as Served
 from riskline.domain.arrays import Float32s, Indices
 from riskline.domain.decisions import Route

@@ -12,13 +12,14 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
+from riskline import terminal
 from riskline.bundle import shipped
-from riskline.cli import screening, terminal
 from riskline.cli.app import app
 from riskline.client import Client, Route
 from riskline.domain import addresses
 from riskline.domain.errors import InvalidInputError, UnavailableError
 from riskline.domain.habits import NAMES
+from riskline.jobs import screening
 from tests.support.server import Server, eventually, riskline
 
 HEADER, *EXPORT = shipped.EXAMPLE_TRANSFERS.read_text().splitlines()

@@ -2,12 +2,15 @@
 
 import asyncio
 from contextlib import AsyncExitStack, contextmanager
+from functools import partial
 
 from riskline.api import checks
 from riskline.api.transfer_requests import read_transfers_call
 from riskline.sources import running
 from riskline.sources.settings import Endpoint, SourceSettings
+from riskline.sources.tracer import NotFinalError
 from riskline.store.ledger import accounts, transfers
+from riskline.store.sources import traces
 from riskline.telemetry.metrics import Metrics
 from riskline.v1.ledger_pb2 import CheckTransactionRequest, ScoreTransfersRequest
 from tests.support.by_hand import Service
@@ -31,15 +34,23 @@ class Rig(Service):
         self.run, self.metrics = runner.run, Metrics()
         opening = running.opened(settings, self.ledger, self.metrics)
         self.sources = self.run(stack.enter_async_context(opening))
-        self.told = []
 
     def call(self, name, **fields):
         request = CheckTransactionRequest(hash=name, **fields)
-        return self.run(checks.read_call(request, self.slot, self.ledger, self.sources, None))
+        return self.run(checks.read_call(request, self.slot, self.ledger, self.sources))
 
     def trace(self):
-        for tracer in self.sources.tracers.values():
-            self.run(tracer.make_next(self.told.append))
+        async def tell(_):
+            pass
+
+        for chain, tracer in self.sources.tracers.items():
+            with self.database.read() as connection:
+                due = traces.due(connection, chain, 1)
+            for job, _ in due:
+                try:
+                    self.run(tracer.make(job, tell))
+                except NotFinalError as waiting:
+                    self.database.write(partial(traces.put_off, job=job, waits_for=str(waiting)))
         catch_up(self.database)
 
     def at_once(self, call):

@@ -57,7 +57,6 @@ def test_check_prints_the_route_and_the_path(explorer, request, tmp_path, with_a
     assert result.stdout.splitlines()[0].endswith(f" to {US}")
     for fact in THIEF, "2 hops from a denied address", "100% of the money was traced":
         assert fact in result.stdout
-    assert with_a_service or "Waiting for the history of 0x" in result.stderr
 
 
 def test_check_alone_names_what_is_wrong(explorer, tmp_path):
@@ -102,7 +101,8 @@ def test_an_outage_is_outwaited_and_shown(service, explorer):
         assert service.metric("riskline_source_failing", source="explorer") == 1
         assert service.metric("riskline_source_calls_total", result="refused") >= 3
         assert service.metric("riskline_waiting_age_seconds") > 0
-        shown = riskline("check", name, "--server", service.address, "--wait=0", "--json")
+        shown = riskline("check", name, "--server", service.address, "--wait=0.6", "--json")
+        assert "Waiting for " in shown.stderr
         assert json.loads(shown.stdout)["screening"]["coverage"]["history"] == "HISTORY_MISSING"
     finally:
         explorer.spoil = lambda asked: None

@@ -27,7 +27,6 @@ async def read_call(
     slot: Slot,
     ledger: Ledger,
     sources: "Sources | None",
-    finding_seconds: float | None = _FINDING_SECONDS,
 ) -> Call:
     """It records the whole transaction, since exposure reads that as a unit."""
     transfer_requests.require_ledger_features(slot)
@@ -47,11 +46,11 @@ async def read_call(
     assert sources
     try:
         found = repeated or await asyncio.wait_for(
-            sources.transaction(chain, name), finding_seconds
+            sources.transaction(chain, name), _FINDING_SECONDS
         )
     except TimeoutError:
         raise UnavailableError(
-            f"the sources of {chain} did not give the transaction in {finding_seconds:g} seconds; "
+            f"the sources of {chain} did not give the transaction in {_FINDING_SECONDS:g} seconds; "
             "retry with the same request_id"
         ) from None
     choose = partial(deposits.chosen, found=found, recipient=recipient)

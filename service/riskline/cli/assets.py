@@ -7,7 +7,7 @@ import typer
 
 from riskline.cli.options import DecimalOption, JsonOption
 from riskline.cli.remote import Remote, with_remote
-from riskline.cli.terminal import counted, print_table
+from riskline.terminal import counted, print_table
 from riskline.v1.ledger_pb2 import Asset
 
 app = typer.Typer(no_args_is_help=True, help="The assets that have a known value.")

@@ -2,23 +2,23 @@
 
 import os
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from riskline import terminal
 from riskline.bundle import shipped
-from riskline.cli import terminal
 from riskline.cli.lists import KindName
 from riskline.cli.options import ChainOption, JsonOption, ModelNameOption
 from riskline.cli.remote import Remote, with_remote
 from riskline.domain.assets import USUAL_DECIMALS
 from riskline.domain.errors import InvalidInputError, quoted
-from riskline.engines.base import Device, Runtime
 from riskline.sources import settings
 from riskline.v1.decision_pb2 import CAUSE_WAITING, Decision
-from riskline.v1.ledger_pb2 import CheckTransactionRequest
 from riskline.v1.transfer_pb2 import Transfer
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.5
 # After this the service answers that it waits, and can be asked for what.
-_SILENT_SECONDS = 3
+_SILENT_SECONDS = 2
 
 
 def _of_a_withdrawal(*flags: str, about: str, metavar: str) -> Any:
@@ -93,16 +93,17 @@ def check(
         raise InvalidInputError(
             "--explorer and list files are for checking a hash with no service, which has its own"
         )
-    if is_local:
-        request = CheckTransactionRequest(
-            hash=transaction, chain=chain, recipient=to, subject_id=customer, explain=True
-        )
-        named = explorer or os.environ.get("RISKLINE_EXPLORER", "").split()
-        sources = settings.from_options(named, (), confirmations or (), (), explorer_rate)
-        _print(_locally(request, sources, lists, policy, wait), as_json)
-        return
-    with remote.connect() as client:
+    with ExitStack() as resources:
+        if is_local:
+            named = explorer or os.environ.get("RISKLINE_EXPLORER", "").split()
+            sources = settings.from_options(
+                named, confirmations=confirmations or (), rate=explorer_rate
+            )
+            client = resources.enter_context(_own_service(sources, lists, policy))
+        else:
+            client = resources.enter_context(remote.connect())
         if transaction:
+            terminal.note("Looking for the transaction")
             made = client.check_transaction(
                 transaction,
                 chain=chain,
@@ -123,24 +124,22 @@ def check(
             )
             made = [client.check_withdrawal(planned, withdrawal_id=withdrawal_id, model=model_name)]
         deadline = time.monotonic() + wait
-        _print([_once_decided(client, decision, deadline) for decision in made], as_json)
+        made = [_once_decided(client, decision, deadline) for decision in made]
+    _print(made, as_json=as_json, stored=not is_local)
 
 
-def _locally(
-    request: CheckTransactionRequest,
-    sources: settings.SourceSettings,
-    lists: dict[KindName, list[Path] | None],
-    policy: Path | None,
-    wait: float,
-) -> list[Decision]:
-    from riskline.cli import screening
-    from riskline.cli.in_process import InProcess
+@contextmanager
+def _own_service(
+    sources: settings.SourceSettings, lists: dict[KindName, list[Path] | None], policy: Path | None
+) -> Iterator["Client"]:
+    from riskline.cli import own_service
+    from riskline.jobs.embedded import embedded
 
     if not lists[KindName.DENY]:
         raise InvalidInputError("give --deny FILE; with no deny list, stolen money looks clean")
-    with InProcess(shipped.DEPOSITS, Runtime.ONNX, Device.CPU, sources.reach) as gate:
-        screening.set_up(gate, lists, policy)
-        return gate.check_transaction(request, sources, wait, terminal.changes("Waiting for "))
+    with embedded(shipped.DEPOSITS, sources=sources) as client:
+        own_service.set_up(client, lists, policy)
+        yield client
 
 
 def _once_decided(client: "Client", decision: Decision, deadline: float) -> Decision:
@@ -157,7 +156,7 @@ def _once_decided(client: "Client", decision: Decision, deadline: float) -> Deci
     return decision
 
 
-def _print(made: list[Decision], as_json: bool) -> None:
+def _print(made: list[Decision], *, as_json: bool, stored: bool) -> None:
     from riskline.cli import printing
 
     for decision in made:
@@ -165,6 +164,8 @@ def _print(made: list[Decision], as_json: bool) -> None:
             printing.print_json(decision)
         else:
             printing.print_check(decision)
+            if stored and decision.case_id:
+                print(f"Decision {decision.id}, in case {decision.case_id}.")
 
 
 def _scaled(text: str) -> int:

@@ -9,7 +9,7 @@ import typer
 from riskline.cli import printing
 from riskline.cli.options import JsonOption
 from riskline.cli.remote import PATIENCE, Remote, with_remote
-from riskline.cli.terminal import note
+from riskline.terminal import note
 from riskline.v1.case_pb2 import Outcome, Verdict
 from riskline.v1.decision_pb2 import Route
 

@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 import typer
 
+from riskline import terminal
 from riskline.cli import invented
 from riskline.cli.remote import PATIENCE, Remote, with_remote
 from riskline.domain.arrays import Float64s
+from riskline.domain.errors import ConflictError, PermissionDeniedError
 from riskline.domain.features import FeatureSet
 from riskline.v1.decision_pb2 import Decision, Route, Transaction
+from riskline.v1.policy_pb2 import LIST_KIND_DENY, LIST_KIND_OWN, LIST_KIND_SERVICE, ListEntry
 
 if TYPE_CHECKING:
     from riskline.client import Client, Model
@@ -51,17 +54,30 @@ def _send_transfers(
     """Deposits, each after its sender's history."""
     from riskline.domain.messages import transfer_message
 
-    exchange, deposits = invented.address(random), []
+    world, deposits = invented.World(random), []
+    _add_lists(client, world)
     for start in range(0, count, _HISTORIES):
-        histories = [
-            invented.history(random, exchange) for _ in range(min(_HISTORIES, count - start))
-        ]
+        histories = list(map(world.history, range(start, min(start + _HISTORIES, count))))
         client.record_transfers(transfer_message(t) for history in histories for t in history)
         deposits += [transfer_message(history[-1]) for history in histories]
     for deposit in deposits:
         deposit.subject_id = _customer(random)
         deposit.attributes["origin"] = _ORIGIN
     return client.score_transfers(deposits, model=model.name)
+
+
+def _add_lists(client: "Client", world: invented.World) -> None:
+    thief = ListEntry(address=world.thief, name="Invented thief", category="stolen", reason=_ORIGIN)
+    services = [
+        ListEntry(address=world.pool, name="Invented pool", category="swap"),
+        ListEntry(address=world.venue, name="Invented exchange", category="exchange"),
+    ]
+    try:
+        client.change_list("demo-stolen", kind=LIST_KIND_DENY, add=[thief])
+        client.change_list("demo-services", kind=LIST_KIND_SERVICE, add=services)
+        client.change_list("demo-own", kind=LIST_KIND_OWN, add=[ListEntry(address=world.us)])
+    except (PermissionDeniedError, ConflictError):
+        terminal.note("The demo's lists were not all added, since that takes an admin, or two.")
 
 
 def _send_rows(

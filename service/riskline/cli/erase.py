@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from riskline.cli import terminal
+from riskline import terminal
 from riskline.cli.options import DEFAULT_DATABASE, DatabaseOption
 from riskline.cli.remote import login_name
 from riskline.domain.errors import NotFoundError, quoted

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from riskline.cli import terminal
+from riskline import terminal
 from riskline.cli.options import (
     ChainOption,
     DecimalOption,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from riskline.cli import terminal
+from riskline import terminal
 from riskline.cli.train import GRAPH_TRAINING, print_figures, require_extra
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ import typer
 
 from riskline.cli.options import DEFAULT_DATABASE, DatabaseOption
 from riskline.cli.remote import login_name
-from riskline.cli.terminal import note, print_table
 from riskline.domain.roles import Role
+from riskline.terminal import note, print_table
 
 if TYPE_CHECKING:
     from riskline.store.backends.database import Database

@@ -9,10 +9,10 @@ import typer
 from riskline.cli import printing
 from riskline.cli.options import JsonOption
 from riskline.cli.remote import PATIENCE, Remote, with_remote
-from riskline.cli.terminal import counted, inert, print_table
 from riskline.domain import limits
 from riskline.domain.addresses import folded
 from riskline.domain.errors import InvalidInputError, quoted
+from riskline.terminal import counted, inert, print_table
 from riskline.v1 import review_pb2 as pb
 from riskline.v1.case_pb2 import Verdict
 

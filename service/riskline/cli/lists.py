@@ -13,11 +13,11 @@ import typer
 
 from riskline.cli.options import AtOption, JsonOption
 from riskline.cli.remote import PATIENCE, Remote, with_remote
-from riskline.cli.terminal import counted, note, print_table, progress
 from riskline.domain.addresses import parse_listed
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.policy import DOWNLOAD_SECONDS, TRACED_KINDS, ListKind, read_category
 from riskline.files.spreadsheet import as_text
+from riskline.terminal import counted, note, print_table, progress
 from riskline.v1 import policy_pb2 as pb
 
 app = typer.Typer(no_args_is_help=True, help="Keep lists of addresses, such as denied ones.")

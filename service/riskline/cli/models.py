@@ -8,8 +8,8 @@ import typer
 from riskline.cli import printing
 from riskline.cli.options import JsonOption
 from riskline.cli.remote import PATIENCE, Remote, with_remote
-from riskline.cli.terminal import print_table
 from riskline.domain.errors import InvalidInputError
+from riskline.terminal import print_table
 from riskline.v1.models_pb2 import CalibrateModelResponse, OperatingPoint, ShadowReport
 
 app = typer.Typer(

@@ -10,8 +10,8 @@ import typer
 from riskline.cli.lists import note_proposals
 from riskline.cli.options import AtOption, JsonOption
 from riskline.cli.remote import PATIENCE, Remote, with_remote
-from riskline.cli.terminal import counted, note, print_table
 from riskline.domain.errors import InvalidInputError
+from riskline.terminal import counted, note, print_table
 
 app = typer.Typer(no_args_is_help=True, help="Try, apply and show the rules that route decisions.")
 

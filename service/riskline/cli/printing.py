@@ -11,11 +11,11 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from riskline.cli.terminal import counted, inert, out, print_table
 from riskline.domain.features import label
 from riskline.domain.messages import read_coverage, read_transfer
 from riskline.domain.values import Value, written_amount
 from riskline.files.spreadsheet import as_text
+from riskline.terminal import counted, inert, print_table
 from riskline.v1.case_pb2 import Case, CaseState, Event, EventKind, Priority, Verdict
 from riskline.v1.decision_pb2 import Cause, Decision, Route
 from riskline.v1.ledger_pb2 import GetAddressResponse
@@ -168,9 +168,14 @@ def print_decisions(decisions: Iterable[Decision]) -> None:
         ],
         (
             [
-                *(d.id, clock(d.create_time), d.transaction_id, d.subject_id),
+                d.id,
+                clock(d.create_time),
+                d.transaction_id,
+                d.subject_id,
                 _amount(d.screening),
-                *(words(Route, d.route), f"{d.illicit_probability:.3f}", d.case_id),
+                words(Route, d.route),
+                f"{d.illicit_probability:.3f}",
+                d.case_id,
             ]
             for d in decisions
         ),
@@ -198,8 +203,6 @@ def print_check(decision: Decision) -> None:
                 ),
             ],
         )
-    if decision.case_id:
-        out.print(f"Decision {decision.id}, in case {decision.case_id}.", soft_wrap=True)
 
 
 def print_grounds(decision: Decision, when: str = _THEN) -> None:

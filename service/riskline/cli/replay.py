@@ -5,7 +5,7 @@ import typer
 from riskline.cli import printing
 from riskline.cli.options import JsonOption
 from riskline.cli.remote import Remote, with_remote
-from riskline.cli.terminal import print_table
+from riskline.terminal import print_table
 from riskline.v1.decision_pb2 import Route
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from riskline.cli import terminal
+from riskline import terminal
 from riskline.cli.options import DataOption
 from riskline.cli.train import require_extra
 

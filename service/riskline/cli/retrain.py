@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from riskline.cli import terminal
+from riskline import terminal
 from riskline.cli.evaluate import Column
 from riskline.cli.options import (
     ChainOption,

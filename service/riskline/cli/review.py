@@ -10,8 +10,8 @@ import typer
 from riskline.cli import printing, seen
 from riskline.cli.options import JsonOption
 from riskline.cli.remote import Remote, with_remote
-from riskline.cli.terminal import note as tell
 from riskline.domain.errors import ConflictError, InvalidInputError
+from riskline.terminal import note as tell
 from riskline.v1.case_pb2 import Case, CaseState, Order, Priority, Verdict
 
 if TYPE_CHECKING:

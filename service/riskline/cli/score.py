@@ -49,7 +49,7 @@ def score(
 
     With --server, the service scores the rows and stores its decisions.
     """
-    from riskline.cli import file_scoring, scoring_backends
+    from riskline.jobs import file_scoring, scoring_backends
 
     check_model_choice(model, model_name, remote.server)
     backend: scoring_backends.Backend = (

@@ -77,8 +77,9 @@ def screen(
 
     It keeps nothing, unless --server gives the work to a service, with its ledger and lists.
     """
-    from riskline.cli import recording, screening
+    from riskline.cli import own_service
     from riskline.files.addresses import read_addresses
+    from riskline.jobs import recording, screening
 
     check_model_choice(model, model_name, remote.server)
     if remote.server is not None and (deny or allow or service or watch or policy or prices):
@@ -94,29 +95,32 @@ def screen(
         # Unwinding deletes the temporary ledger.
         usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
         resources.callback(signal.signal, signal.SIGTERM, usual)
-        gate: screening.Gate
         if remote.server is None:
-            from riskline.cli.in_process import InProcess
+            from riskline.jobs.embedded import embedded
 
-            gate = resources.enter_context(InProcess(model or shipped.DEPOSITS, engine, device))
+            bundle = model or shipped.DEPOSITS
+            client = resources.enter_context(embedded(bundle, engine, device))
+            model_name = client.get_model().name
             lists = {
                 KindName.DENY: deny,
                 KindName.ALLOW: allow,
                 KindName.SERVICE: service,
                 KindName.WATCH: watch,
             }
-            screening.set_up(gate, lists, policy)
+            own_service.set_up(client, lists, policy)
         else:
-            gate = resources.enter_context(remote.connect(timeout=PATIENCE))
+            client = resources.enter_context(remote.connect(timeout=PATIENCE))
         run = screening.Screener(
-            gate, model_name, remote.server, explain=explain, features=features
+            client, model_name, remote.server, explain=explain, features=features
         )
         way = Direction[direction.name] if direction else None
-        checked = resources.enter_context(recording.checked_files(files, unit, decimal, chain, way))
+        checked = resources.enter_context(
+            recording.checked_files(files, unit is Unit.WEI, decimal, chain, way)
+        )
         if prices:
-            screening.add_prices(gate, prices, checked)
+            own_service.add_prices(client, prices, checked)
         # All history is in before the first decision, so the files' order does not matter.
-        recording.record(gate, checked)
+        recording.record(client, checked)
         with run.resumable([*files, *filter(None, [addresses])]):
             if chosen is None:
                 run.on_transfers(checked)

@@ -153,25 +153,17 @@ def serve(
     traces: Annotated[bool, _setting("traces", "Export OpenTelemetry spans.")] = False,
 ) -> None:
     """Score transactions over gRPC and HTTP, and queue the uncertain ones for review."""
-    from riskline.api.settings import ServerCertificate, Settings
+    from riskline.api.fronts import FrontSettings, ServerCertificate
     from riskline.domain.cases import ReviewSettings
     from riskline.server.launch import launch
+    from riskline.server.settings import Settings
     from riskline.webhooks import endpoints
 
     if (tls_cert or tls_key or tls_client_ca) and not (tls_cert and tls_key):
         raise InvalidInputError("TLS needs both --tls-cert and --tls-key")
     if math.isnan(audit_share + case_due_hours + shutdown_delay_seconds):
         raise InvalidInputError("a setting is NaN; give a number")
-    settings = Settings(
-        models=model or [],
-        host=host,
-        port=port,
-        http_port=http_port,
-        database=database,
-        device=device,
-        engine=engine,
-        workers=workers,
-        insecure=insecure,
+    fronts = FrontSettings(
         tls=ServerCertificate(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None,
         oidc=oidc_settings.from_options(
             issuer=oidc_issuer,
@@ -184,10 +176,22 @@ def serve(
             scopes=oidc_scopes,
             session_minutes=oidc_session_minutes,
         ),
+        max_connection_seconds=max_connection_seconds,
+    )
+    settings = Settings(
+        models=model or [],
+        host=host,
+        port=port,
+        http_port=http_port,
+        database=database,
+        device=device,
+        engine=engine,
+        workers=workers,
+        insecure=insecure,
+        fronts=fronts,
         review=ReviewSettings(review_flags, audit_share, case_due_hours, four_eyes),
         thresholds=thresholds or [],
         max_pending_rows=max_pending_rows,
-        max_connection_seconds=max_connection_seconds,
         shutdown_delay_seconds=shutdown_delay_seconds,
         log_format=log_format,
         log_calls=log_calls,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from riskline.cli import terminal
+from riskline import terminal
 from riskline.cli.options import DecimalOption, SplitOption, SplitsOption
 from riskline.cli.train import require_extra
 from riskline.studies.active.strategies import Acquisition, Sampler, strategies

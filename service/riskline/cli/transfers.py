@@ -7,9 +7,9 @@ import typer
 
 from riskline.cli.options import ChainOption, DecimalOption, JsonOption, Unit, UnitOption
 from riskline.cli.remote import PATIENCE, Remote, with_remote
-from riskline.cli.terminal import counted, print_table
 from riskline.domain import totals
 from riskline.domain.errors import InvalidInputError
+from riskline.terminal import counted, print_table
 
 app = typer.Typer(no_args_is_help=True, help="Add history to a service's ledger, and look at it.")
 
@@ -29,7 +29,7 @@ def import_transfers(
     chain: ChainOption = "",
 ) -> None:
     """Record transfers without deciding on them. Running it again adds nothing twice."""
-    from riskline.cli import recording
+    from riskline.jobs import recording
 
     piped = Path("-") in files
     if piped and len(files) > 1:
@@ -39,9 +39,9 @@ def import_transfers(
         client.get_address("0x0")
     with remote.connect(timeout=PATIENCE, retries=_RETRIES) as client:
         if piped:
-            rows, added = recording.record_pipe(client, unit, decimal, chain)
+            rows, added = recording.record_pipe(client, unit is Unit.WEI, decimal, chain)
         else:
-            with recording.checked_files(files, unit, decimal, chain) as checked:
+            with recording.checked_files(files, unit is Unit.WEI, decimal, chain) as checked:
                 rows, added = checked.rows, recording.record(client, checked)
     print(f"Imported {counted(rows, 'transfer')}: {added:,} new, {rows - added:,} already known.")
 

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from riskline.cli.options import DEFAULT_DATABASE, DatabaseOption
-from riskline.cli.terminal import print_table
 from riskline.domain.errors import InvalidInputError, NotFoundError
+from riskline.terminal import print_table
 
 app = typer.Typer(no_args_is_help=True, help="See what each webhook is owed, and resend events.")
 

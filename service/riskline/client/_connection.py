@@ -85,6 +85,18 @@ class Connection:
             if tls
             else grpc.insecure_channel(address, options)
         )
+        self._make_stubs()
+
+    @classmethod
+    def on_channel(cls, channel: Any) -> Self:
+        """For a channel of your own making, such as one with interceptors."""
+        client = cls()
+        client.close()
+        client._channel = channel
+        client._make_stubs()
+        return client
+
+    def _make_stubs(self) -> None:
         self._scoring = scoring_pb2_grpc.ScoringServiceStub(self._channel)
         self._review = review_pb2_grpc.ReviewServiceStub(self._channel)
         self._models = models_pb2_grpc.ModelServiceStub(self._channel)

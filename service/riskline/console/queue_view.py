@@ -106,17 +106,24 @@ def as_csv(desk: ReviewDesk, wanted: CaseFilter) -> Iterator[str]:
 def _cells(case: Case, decision: Decision) -> list[str]:
     score, resolution = decision.score, case.resolution
     return [
-        *(case.id, decision.transaction_id, decision.subject_id, decision.provenance.model),
-        *(words(case.state), words(case.priority.name)),
-        *(clock(case.create_time), clock(case.due_time)),
-        *(f"{score.illicit_probability:.6f}", f"{score.mutual_information_percentile:.1f}"),
+        case.id,
+        decision.transaction_id,
+        decision.subject_id,
+        decision.provenance.model,
+        words(case.state),
+        words(case.priority.name),
+        clock(case.create_time),
+        clock(case.due_time),
+        f"{score.illicit_probability:.6f}",
+        f"{score.mutual_information_percentile:.1f}",
         ", ".join(map(words, score.causes)),
         *(
             (words(resolution.verdict), resolution.reviewer, resolution.approver, resolution.note)
             if resolution
             else [""] * 4
         ),
-        *(words(score.route), "yes" if case.audit else "no"),
+        words(score.route),
+        "yes" if case.audit else "no",
         clock(resolution.resolve_time) if resolution and resolution.resolve_time else "",
     ]
 

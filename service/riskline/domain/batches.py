@@ -195,9 +195,16 @@ class Decisions:
 
     def decision(self, row: int) -> Decision:
         return decision(
-            *(self.stamp, row, self.provenance, self.versions),
-            *(self.transaction_ids[row], self.subject_ids[row], self.numbers[row].tolist()),
-            *(self.codes[row], self.details.get(row, NO_DETAILS), self.case_ids.get(row)),
+            stamp=self.stamp,
+            row=row,
+            provenance=self.provenance,
+            versions=self.versions,
+            transaction_id=self.transaction_ids[row],
+            subject_id=self.subject_ids[row],
+            numbers=self.numbers[row].tolist(),
+            code=self.codes[row],
+            details=self.details.get(row, NO_DETAILS),
+            case_id=self.case_ids.get(row),
         )
 
 

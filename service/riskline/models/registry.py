@@ -139,7 +139,9 @@ class Registry:
             return configured
         _log.warning(
             "Model %s serves the promoted version %s, which takes precedence over --model (%s)",
-            *(configured.name, version, given),
+            configured.name,
+            version,
+            given,
         )
         return model
 

@@ -47,13 +47,16 @@ class Scorer:
         ] = {}
         # Long histories take turns on it a page at a time, so two calls never read one twice.
         self._summariser = ThreadPoolExecutor(1)
+        self.patience_seconds = (
+            _PATIENCE_WITH_EXPLORERS if ledger.reach.fetched else _PATIENCE_SECONDS
+        )
         # Set when an engine can no longer run, which only a new process mends.
         self.engine_lost = False
 
     async def score(self, call: Call) -> Decisions:
         """Returns once the decisions are synced to disk."""
-        usual = _PATIENCE_WITH_EXPLORERS if self._ledger.reach.fetched else _PATIENCE_SECONDS
-        patience, pause = usual if call.patience is None else call.patience, _FIRST_PAUSE_SECONDS
+        patience = self.patience_seconds if call.patience is None else call.patience
+        pause = _FIRST_PAUSE_SECONDS
         while isinstance(answer := await self._submit(call), NotYet):
             if answer.unread:
                 await self._summarise(answer.unread)

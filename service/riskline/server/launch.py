@@ -5,9 +5,10 @@ import ssl
 from collections.abc import Callable
 from contextlib import closing
 
-from riskline.api.settings import ServerCertificate, Settings
+from riskline.api.fronts import ServerCertificate
 from riskline.domain.errors import InvalidInputError
 from riskline.server import ports, process, workers
+from riskline.server.settings import Settings
 from riskline.store import keys
 from riskline.store.backends.database import Database
 from riskline.telemetry import logs
@@ -18,8 +19,8 @@ _log = logging.getLogger(__name__)
 def launch(settings: Settings, announce: Callable[[process.Started], None]) -> None:
     logs.configure(settings.log_format, every_call=settings.log_calls)
     address = ports.resolve(settings.host)
-    if settings.tls:
-        _check_tls(settings.tls)
+    if settings.fronts.tls:
+        _check_tls(settings.fronts.tls)
     _check_access(settings, exposed=not ports.is_loopback(address))
     with (
         ports.listen(address, settings.http_port, "--http-port") as http_socket,
@@ -33,9 +34,11 @@ def launch(settings: Settings, announce: Callable[[process.Started], None]) -> N
 
 
 def _check_access(settings: Settings, *, exposed: bool) -> None:
-    if settings.oidc and settings.insecure:
+    if settings.fronts.oidc and settings.insecure:
         raise InvalidInputError("--insecure lets anyone in, and --oidc-issuer does not; drop one")
-    if not settings.oidc and (settings.review.four_eyes or (exposed and not settings.insecure)):
+    if not settings.fronts.oidc and (
+        settings.review.four_eyes or (exposed and not settings.insecure)
+    ):
         with closing(Database(settings.database)) as database:
             has_keys = bool(keys.every(database))
         if not has_keys and settings.review.four_eyes:
@@ -47,7 +50,7 @@ def _check_access(settings: Settings, *, exposed: bool) -> None:
                 f"--host {settings.host} is reachable from other machines, and there are no API "
                 "keys; make one with riskline keys create, or add --insecure to let anyone in"
             )
-    if exposed and not settings.tls:
+    if exposed and not settings.fronts.tls:
         _log.warning("Other machines can reach this service, and calls are not encrypted")
 
 

@@ -16,10 +16,10 @@ import uvloop
 from riskline.api.grpc.server import GrpcServer
 from riskline.api.http.server import HttpServer
 from riskline.api.operations import Operations
-from riskline.api.parts import Parts
-from riskline.api.settings import Settings
 from riskline.domain.errors import UnavailableError
 from riskline.server import ports
+from riskline.server.assembly import assemble
+from riskline.server.settings import Settings
 from riskline.server.upkeep import Upkeep
 from riskline.telemetry import traces
 
@@ -53,25 +53,16 @@ async def _serve(
     async with AsyncExitStack() as stack:
         if settings.traces:
             stack.callback(traces.start())
-        parts = Parts.assemble(settings, stack, loopback=loopback)
-        if settings.webhooks:
-            # Its HTTP client is slow to import, and most servers have no use for it.
-            from riskline.webhooks.delivery import delivering
-
-            await stack.enter_async_context(
-                delivering(settings.webhooks, parts.database, parts.metrics)
-            )
-        if any(settings.sources.reach):
-            from riskline.sources import running
-
-            opening = running.opened(settings.sources, parts.ledger, parts.metrics)
-            parts = parts._replace(sources=(sources := await stack.enter_async_context(opening)))
-            await stack.enter_async_context(sources.at_work(parts.registry, parts.scorer))
+        parts = await assemble(settings, stack, loopback=loopback)
         operations = Operations(parts, settings.max_pending_rows)
-        grpc_server = GrpcServer(settings, operations, ports.endpoint(address, port))
+        grpc_server = GrpcServer(
+            settings.fronts, operations, ports.endpoint(address, port), shared=settings.workers > 1
+        )
         upkeep = Upkeep(parts, grpc_server.set_ready)
         stack.push_async_callback(upkeep.close)
-        http = HttpServer(settings, parts, operations, lambda: upkeep.ready, loopback=loopback)
+        http = HttpServer(
+            settings.fronts, parts, operations, lambda: upkeep.ready, loopback=loopback
+        )
         await parts.keyring.refresh()
         # Start-up's objects live for good; scanning them again would only add pauses.
         gc.freeze()
@@ -83,10 +74,11 @@ async def _serve(
         await upkeep.start()
         http_task = asyncio.create_task(http.serve([http_socket]))
         live = [slot.live for slot in parts.registry.slots.values()]
+        scheme = "https" if settings.fronts.tls else "http"
         announce(
             Started(
                 ports.endpoint(address, grpc_server.port),
-                f"{'https' if settings.tls else 'http'}://{ports.endpoint(address, http_port)}",
+                f"{scheme}://{ports.endpoint(address, http_port)}",
                 parts.database.location,
                 [f"{m.name} {m.bundle.version} ({m.runtime} on {m.device})" for m in live],
                 [endpoint.id for endpoint in settings.webhooks],

@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from riskline.access.keyring import FRESH_SECONDS
 from riskline.api.parts import Parts
 from riskline.domain.errors import UnavailableError
+from riskline.review.rechecks import Rechecks
+from riskline.review.waiting import Waiting
 from riskline.routing import list_urls
 from riskline.store.log import earlier, lookups
 
@@ -21,9 +23,13 @@ _DOWNLOAD_SECONDS = 1.0
 
 
 class Upkeep:
-    def __init__(self, parts: Parts, publish: Callable[[bool], Awaitable[None]]) -> None:
+    def __init__(
+        self, parts: Parts, publish: Callable[[bool], Awaitable[None]] | None = None
+    ) -> None:
         self.ready = False
         self._parts, self._publish = parts, publish
+        self._rechecks = Rechecks(parts.ledger, parts.desk.settings, parts.metrics)
+        self._waiting = Waiting(parts.ledger, parts.desk.settings, parts.scorer.decide_again)
         self._threads = ThreadPoolExecutor(max_workers=5)
         self._store_answers = self._sealing = True
         self._tasks: list[asyncio.Task[None]] = []
@@ -75,13 +81,13 @@ class Upkeep:
         await self._in_steps(lambda: lookups.index_step(self._parts.database), rest=0)
 
     async def _work_off(self) -> None:
-        ledger, rechecks = self._parts.ledger, self._parts.rechecks
+        ledger, rechecks = self._parts.ledger, self._rechecks
         await self._in_steps(
             lambda: ledger.catch_up_step() or rechecks.step() or self._seal(), rest=1
         )
 
     async def _decide_again(self) -> None:
-        await self._in_steps(self._parts.waiting.step, rest=3)
+        await self._in_steps(self._waiting.step, rest=3)
 
     async def _download_lists(self) -> None:
         with contextlib.suppress(UnavailableError):
@@ -105,7 +111,8 @@ class Upkeep:
     async def _set_ready(self, ready: bool) -> None:
         self.ready = ready
         self._parts.metrics.ready.set(ready)
-        await self._publish(ready)
+        if self._publish:
+            await self._publish(ready)
 
 
 async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:

@@ -18,9 +18,9 @@ from prometheus_client.multiprocess import mark_process_dead
 
 from riskline.api.http.exposition import SHARED_FOLDER
 from riskline.api.operations import DRAIN_SECONDS
-from riskline.api.settings import Settings
 from riskline.domain.errors import RisklineError
 from riskline.server import process
+from riskline.server.settings import Settings
 from riskline.telemetry import logs
 
 _log = logging.getLogger(__name__)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from functools import partial
 
 from riskline.domain.cases import SECOND
@@ -48,25 +47,7 @@ class Tracer:
 
         await work_off(due, _AT_ONCE)
 
-    async def make_next(self, tell: Callable[[str], None]) -> None:
-        """For a command, which ends at a failure that a service would outwait."""
-
-        async def told(waits_for: str) -> None:
-            tell(waits_for)
-
-        for job, _ in await reading(
-            self._database, partial(traces.due, chain=self._chain, limit=1)
-        ):
-            try:
-                await self._make(job, told)
-            except NotFinalError as waiting:
-                tell(str(waiting))
-                await unsynced(
-                    self._database, partial(traces.put_off, job=job, waits_for=str(waiting))
-                )
-                await asyncio.sleep(FINALITY_SECONDS)
-
-    async def _make(self, job: Job, tell: Tell) -> None:
+    async def make(self, job: Job, tell: Tell) -> None:
         """Stores what it found, or raises why it cannot yet."""
         final = await self._final()
         deposit = job.deposit and await self._on_the_chain(job.deposit, final)
@@ -86,7 +67,7 @@ class Tracer:
 
         pause = min(2 ** min(failures, 10) / 2, _LONGEST_PAUSE_SECONDS)
         try:
-            await self._make(job, put_off)
+            await self.make(job, put_off)
         except NotFinalError as waiting:
             await put_off(str(waiting), FINALITY_SECONDS, 0)
         except NotFoundError as error:

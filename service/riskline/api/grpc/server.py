@@ -8,19 +8,21 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from riskline.api.calls import Context, Gate, Servicer, streaming
+from riskline.api.fronts import FrontSettings, ServerCertificate
 from riskline.api.grpc.handlers import handler
 from riskline.api.operations import DRAIN_SECONDS, MAX_CONCURRENT_CALLS, Operations, bind
-from riskline.api.settings import ServerCertificate, Settings
 from riskline.domain import limits
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.roles import Role
 
 
 class GrpcServer:
-    def __init__(self, settings: Settings, operations: Operations, endpoint: str) -> None:
+    def __init__(
+        self, settings: FrontSettings, operations: Operations, endpoint: str, *, shared: bool
+    ) -> None:
         self._streams, self._probe = operations.streams, health.aio.HealthServicer()
         self._server = server = grpc.aio.server(
-            options=[*limits.GRPC_OPTIONS, *_options(settings)],
+            options=[*limits.GRPC_OPTIONS, *_options(settings, shared=shared)],
             maximum_concurrent_rpcs=MAX_CONCURRENT_CALLS,
         )
         gate, self._services = operations.gate, list(operations.by_service)
@@ -67,9 +69,9 @@ class _Reflection(Servicer):
             await context.write(response)
 
 
-def _options(settings: Settings) -> list[tuple[str, int]]:
+def _options(settings: FrontSettings, *, shared: bool) -> list[tuple[str, int]]:
     # By default gRPC shares a port with whichever process already has it.
-    options = [("grpc.so_reuseport", int(settings.workers > 1))]
+    options = [("grpc.so_reuseport", int(shared))]
     # A vanished client's streams would otherwise hold their memory for two hours.
     options.append(("grpc.keepalive_time_ms", 60_000))
     # Clients ping to notice a dead connection. By default gRPC hangs up on those that do it often.

@@ -15,11 +15,11 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from riskline.api.fronts import FrontSettings
 from riskline.api.http import connect, openapi
 from riskline.api.http.exposition import Exposition
 from riskline.api.operations import Operations
 from riskline.api.parts import Parts
-from riskline.api.settings import Settings
 from riskline.console import site
 from riskline.console.visitors import Door
 
@@ -32,7 +32,7 @@ _IDLE_SECONDS = 75
 class HttpServer(uvicorn.Server):
     def __init__(
         self,
-        settings: Settings,
+        settings: FrontSettings,
         parts: Parts,
         operations: Operations,
         is_ready: Callable[[], bool],

@@ -21,8 +21,20 @@ if TYPE_CHECKING:
 
 # What the chain seals of an event, in this order.
 SEALED = (
-    *("id", "position", "create_time", "kind", "model", "transaction_id", "decision_id", "case_id"),
-    *("actor", "verdict", "note", "details", "request_id", "request_digest"),
+    "id",
+    "position",
+    "create_time",
+    "kind",
+    "model",
+    "transaction_id",
+    "decision_id",
+    "case_id",
+    "actor",
+    "verdict",
+    "note",
+    "details",
+    "request_id",
+    "request_digest",
 )
 _BY_REQUEST = sa.select(events).where(events.c.request_id == sa.bindparam("request_id"))
 
@@ -58,9 +70,18 @@ def append_all(
     for kind, time, actor, note, model, transaction, decision, case, verdict, _, details in new:
         seal.last_event_id += 1
         row = (
-            *(seal.last_event_id, seal.position + 1, time, str(kind), model or None),
-            *(transaction or None, decision or None, case or None, actor or None),
-            *(verdict and str(verdict), note or None, json.dumps(details) if details else None),
+            seal.last_event_id,
+            seal.position + 1,
+            time,
+            str(kind),
+            model or None,
+            transaction or None,
+            decision or None,
+            case or None,
+            actor or None,
+            verdict and str(verdict),
+            note or None,
+            json.dumps(details) if details else None,
             *asked,
         )
         seal.add(LinkKind.EVENT, key(seal.last_event_id), row_digest(row))

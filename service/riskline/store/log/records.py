@@ -132,9 +132,16 @@ class Record(NamedTuple):
             if details.screening and not details.screening.chain:
                 details = replace(details, screening=_without_chains(details.screening))
             decision = batches.decision(
-                *(stamp, first + index, provenance, header.versions, transaction_id, subject_id),
-                *(_NUMBERS.unpack_from(body, start), codes[index], details),
-                header.cases.get(first + index),
+                stamp=stamp,
+                row=first + index,
+                provenance=provenance,
+                versions=header.versions,
+                transaction_id=transaction_id,
+                subject_id=subject_id,
+                numbers=_NUMBERS.unpack_from(body, start),
+                code=codes[index],
+                details=details,
+                case_id=header.cases.get(first + index),
             )
             features = np.frombuffer(body[start + _NUMBERS.size : text], "<f4")
             yield Stored(decision, details.transaction(transaction_id, subject_id), features)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from riskline.bundle import folder
 from riskline.bundle.schema import Feature, Schema
-from riskline.cli.results import Result, describe
 from riskline.client import Client, Transaction, pack
 from riskline.domain.arrays import Float32s, Indices
 from riskline.engines.base import Device, Runtime
+from riskline.jobs.results import Result, describe
 from riskline.models.opener import open_model
 from riskline.scoring.local import score_rows
 

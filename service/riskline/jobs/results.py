@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
-from riskline.cli import terminal
+from riskline import terminal
 from riskline.domain import decisions
 from riskline.files.spreadsheet import as_text
 from riskline.v1.decision_pb2 import Cause, Decision, Reason, Route

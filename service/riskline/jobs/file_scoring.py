@@ -6,14 +6,14 @@ from itertools import islice, repeat
 from pathlib import Path
 from typing import NamedTuple
 
-from riskline.cli import terminal
-from riskline.cli.results import Result, ResultWriter
-from riskline.cli.scoring_backends import Backend, Contexts
+from riskline import terminal
 from riskline.files import elliptic
 from riskline.files.context import customers_and_times
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.graphs import read_graph
 from riskline.files.table import Table
+from riskline.jobs.results import Result, ResultWriter
+from riskline.jobs.scoring_backends import Backend, Contexts
 
 
 class Columns(NamedTuple):

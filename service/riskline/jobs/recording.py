@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-from riskline.cli import terminal
-from riskline.cli.options import Unit
+from riskline import terminal
 from riskline.client import Client
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.messages import transfer_message
@@ -18,16 +17,13 @@ from riskline.files.transfers import TransferFiles
 from riskline.files.transfers.entries import EntryReader
 from riskline.files.transfers.pipe import follow
 
-if TYPE_CHECKING:
-    from riskline.cli.in_process import InProcess
-
 _Item = TypeVar("_Item")
 
 
 @contextmanager
 def checked_files(
     paths: Sequence[Path],
-    unit: Unit,
+    wei: bool,
     decimal: DecimalMark | None,
     chain: str,
     direction: Direction | None = None,
@@ -39,7 +35,7 @@ def checked_files(
             files = TransferFiles(
                 paths,
                 tell=notes.append,
-                wei=unit is Unit.WEI,
+                wei=wei,
                 decimal=decimal,
                 chain=chain,
                 direction=direction,
@@ -51,23 +47,23 @@ def checked_files(
         yield files
 
 
-def record(ledger: "Client | InProcess", files: TransferFiles) -> int:
+def record(client: Client, files: TransferFiles) -> int:
     """Returns how many transfers were new."""
     sent = added = 0
     with terminal.progress() as advance:
         for chunk in ahead(list(map(transfer_message, b.transfers)) for b in files.batches()):
             advance(f"Recording {files.rows:,} transfers", sent / files.rows)
-            sent, added = sent + len(chunk), added + ledger.record_transfers(chunk)
+            sent, added = sent + len(chunk), added + client.record_transfers(chunk)
     return added
 
 
 def record_pipe(
-    client: Client, unit: Unit, decimal: DecimalMark | None, chain: str
+    client: Client, wei: bool, decimal: DecimalMark | None, chain: str
 ) -> tuple[int, int]:
     """Returns how many transfers came, and how many were new."""
     # A file of its own, since Python cannot exit while a thread waits inside sys.stdin.
     pipe = open(sys.stdin.fileno(), encoding="utf-8-sig", newline="", closefd=False)  # noqa: SIM115
-    entries = EntryReader(terminal.note, unit is Unit.WEI, decimal, chain).stream(pipe)
+    entries = EntryReader(terminal.note, wei, decimal, chain).stream(pipe)
     sent = added = 0
     with terminal.progress() as advance:
         try:

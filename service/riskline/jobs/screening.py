@@ -1,85 +1,44 @@
-"""Has a service, or one inside this process, decide on transfers, and writes what it says."""
+"""Has a service decide on transfers, and writes what it says."""
 
 import hashlib
-import itertools
 import os
-import re
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from riskline.cli import terminal
-from riskline.cli.lists import KindName, read_files, warn_about
-from riskline.cli.policy import policy_text
-from riskline.cli.recording import ahead
-from riskline.cli.results import Result, ResultWriter, cell
+from riskline import terminal
 from riskline.client import Client
-from riskline.domain import assets
 from riskline.domain.errors import InvalidInputError, quoted
 from riskline.domain.features import FeatureSet, first_unknown, label
 from riskline.domain.messages import read_coverage, transfer_message
 from riskline.domain.transfers import Direction
 from riskline.domain.values import plain
-from riskline.files.lists import as_lists
-from riskline.files.prices import read_prices
 from riskline.files.transfers import TransferFiles
+from riskline.jobs.recording import ahead
+from riskline.jobs.results import Result, ResultWriter, cell
 from riskline.v1 import transfer_pb2 as pb
 from riskline.v1.decision_pb2 import Decision
 from riskline.v1.ledger_pb2 import ScoreTransfersRequest
-
-if TYPE_CHECKING:
-    from riskline.cli.in_process import InProcess
-
-Gate: TypeAlias = "Client | InProcess"
 
 _CALL_ROWS = 1_000
 _RESUMABLE_SECONDS = 24 * 60 * 60
 
 
-def set_up(gate: Gate, lists: Mapping[KindName, list[Path] | None], policy: Path | None) -> None:
-    """Each list is named after its file."""
-    if policy is not None:
-        with policy_text(policy) as toml:
-            gate.apply_policy(toml)
-    names: set[str] = set()
-    for kind, paths in lists.items():
-        for path, *more in as_lists(paths or ()):
-            if not (entries := read_files([path, *more], kind)):
-                raise InvalidInputError(
-                    f"{path} has no addresses, so it would match nothing; fetch it again, "
-                    f"or leave out --{kind.value}"
-                )
-            name = "-".join(re.findall("[a-z0-9]+", path.stem.lower()))[:50] or kind.value
-            while name in names:
-                name += f".{len(names) + 1}"
-            names.add(name)
-            warn_about(gate.import_list(name, kind.number, entries))
-
-
-def add_prices(gate: Gate, paths: Sequence[Path], files: TransferFiles) -> None:
-    """They are of the chain's own coin, so the files must have one."""
-    on_chains = {transfer.chain for batch in files.batches() for transfer in batch.transfers}
-    coins = sorted({assets.coin(chain).symbol for chain in on_chains})
-    if len(coins) > 1:
-        raise InvalidInputError(
-            f"--prices are of one coin, and these files' chains have {' and '.join(coins)}; "
-            "screen each by itself, or use a service and riskline prices import"
-        )
-    for coin, path in itertools.product(coins, paths):
-        gate.import_prices(coin, read_prices(path))
-
-
 class Screener:
     def __init__(
-        self, gate: Gate, model_name: str, server: str | None, *, explain: bool, features: bool
+        self, client: Client, model_name: str, server: str | None, *, explain: bool, features: bool
     ) -> None:
-        self._gate, self._server, self._explain, self._features = gate, server, explain, features
-        self._model = gate.get_model(model_name, for_transfers=True)
+        self._client, self._server, self._explain, self._features = (
+            client,
+            server,
+            explain,
+            features,
+        )
+        self._model = client.get_model(model_name, for_transfers=True)
         names = [feature.name for feature in self._model.features]
         if FeatureSet.holding(names) is None:
             raise InvalidInputError(
@@ -136,7 +95,7 @@ class Screener:
         with terminal.progress() as advance:
             for request in ahead(map(self._completed, requests)):
                 advance(f"Deciding on {terminal.counted(total, noun)}", self._output.rows / total)
-                reply = self._gate._score_transfers(request)
+                reply = self._client._score_transfers(request)
                 for row, decision in enumerate(reply.decisions):
                     self._write(decision, reply.packed_features[row] if self._features else b"")
                     behind += decision.screening.exposure.catching_up

@@ -1,0 +1,1 @@
+"""Private: whole files through a service, which may be one inside this process."""
