@@ -1,4 +1,4 @@
-"""Riskline beside MLServer and an empty gRPC handler, taking turns on one machine."""
+"""Deposits, then `Score` beside MLServer and an empty gRPC handler, taking turns on one machine."""
 
 import itertools
 import shlex
@@ -199,6 +199,7 @@ def main(
     row: Annotated[list[Row] | None, typer.Option(help="Repeat for several. Default: all.")] = None,
     rounds: command.RoundsOption = 5,
     seconds: Annotated[float, typer.Option(min=0.1, max=60, help="Of each turn.")] = 1.5,
+    store: command.StoresOption = None,
     serve: command.ServeOption = "",
     database: command.DatabaseOption = "",
     connections: command.ConnectionsOption = 1,
@@ -210,7 +211,7 @@ def main(
     if short:
         rounds, seconds = 1, 0.3
     chosen, load = row or list(Row), Load(seconds, connections=connections, timeout=60)
-    met = [deposits.main(None, rounds, seconds)] if Row.DEPOSITS in chosen else []
+    met = [deposits.main(store, rounds, seconds)] if Row.DEPOSITS in chosen else []
     figures: dict[Network, list[Figure]] = {one: [] for one in network or Network}
     for one in figures:
         if wanted := [comparison for comparison in COMPARISONS if comparison.row in chosen]:

@@ -35,7 +35,7 @@ class Network(StrEnum):
 NetworksOption = Annotated[
     list[Network] | None, typer.Option(help="Repeat for several. Default: both.")
 ]
-StoresOption = Annotated[list[Store] | None, typer.Option(help="Default: both.")]
+StoresOption = Annotated[list[Store] | None, typer.Option(help="For deposits. Default: both.")]
 RoundsOption = Annotated[int, typer.Option(min=1, max=100, help="Figures are their medians.")]
 ServeOption = Annotated[
     str, typer.Option(metavar="FLAGS", help='More flags for riskline serve, such as "--workers 2".')

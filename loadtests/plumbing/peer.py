@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,8 +10,6 @@ import grpc
 import numpy as np
 
 from loadtests.plumbing import networks, servers
-from loadtests.plumbing.channel import Endpoint
-from loadtests.plumbing.json_calls import FRESH_ID, JsonCalls
 from loadtests.plumbing.servers import Server
 from loadtests.plumbing.traffic import Traffic, batches, placeholder
 from riskline.domain.arrays import Float32s, Float64s
@@ -40,7 +37,7 @@ class Setting(NamedTuple):
 
 
 @contextmanager
-def every_setting(bundle: Path, *, rest: bool = False) -> Iterator[dict[Setting, Server]]:
+def every_setting(bundle: Path) -> Iterator[dict[Setting, Server]]:
     """Workers are a setting of the server; batching and threads are settings of a model."""
     if not COMMAND.is_file():
         raise InvalidInputError("MLServer is not installed; run make bench, which installs it")
@@ -50,15 +47,12 @@ def every_setting(bundle: Path, *, rest: bool = False) -> Iterator[dict[Setting,
         running: dict[Setting, Server] = {}
         for workers in sorted({0, 1, cpus}):
             settings = [Setting(workers, *model) for model in models]
-            running |= dict.fromkeys(
-                settings, stack.enter_context(serve(bundle, settings, rest=rest))
-            )
+            running |= dict.fromkeys(settings, stack.enter_context(serve(bundle, settings)))
         yield running
 
 
 @contextmanager
-def serve(bundle: Path, settings: Sequence[Setting], *, rest: bool = False) -> Iterator[Server]:
-    """The server's endpoint is its gRPC port or, with `rest`, its HTTP port."""
+def serve(bundle: Path, settings: Sequence[Setting]) -> Iterator[Server]:
     port, http_port = servers.free_ports(2)
     with servers.scratch() as folder:
         documents: dict[Path, object] = {
@@ -91,7 +85,7 @@ def serve(bundle: Path, settings: Sequence[Setting], *, rest: bool = False) -> I
             for setting in settings:
                 page = f"http://127.0.0.1:{http_port}/v2/models/{setting.model}/ready"
                 servers.wait_for_page(server, page)
-            yield replace(server, endpoint=Endpoint(f"127.0.0.1:{http_port}")) if rest else server
+            yield server
 
 
 def traffic(
@@ -100,13 +94,6 @@ def traffic(
     """Rows go as a raw FP32 tensor or, if `packed`, as bytes that MLServer does not look into."""
     requests = (request(setting, batch, packed=packed) for batch in batches(rows, rows_per_call))
     return Traffic(METHOD, requests, rows_per_call)
-
-
-def json_calls(server: Server, setting: Setting, rows: Float32s) -> JsonCalls:
-    tensor = {"name": "features", "datatype": "FP32", "shape": [1, rows.shape[1]]}
-    bodies = [{"id": FRESH_ID, "inputs": [tensor | {"data": row}]} for row in rows.tolist()]
-    path = f"/v2/models/{setting.model}/infer"
-    return JsonCalls(server.endpoint.address, path, [json.dumps(body).encode() for body in bodies])
 
 
 def check(

@@ -90,34 +90,17 @@ def scratch() -> Iterator[Path]:
 
 
 @contextmanager
-def riskline(
-    bundle: Path,
-    flags: Sequence[str] = (),
-    database: str = "",
-    source: Path = networks.ROOT / "service",
-) -> Iterator[Server]:
+def riskline(bundle: Path, flags: Sequence[str] = (), database: str = "") -> Iterator[Server]:
     with scratch() as folder:
         port, http_port = free_ports(2)
         command = [sys.executable, "-m", "riskline"]
         settings = {"RISKLINE_DATABASE": database or f"sqlite:///{folder}/riskline.db"}
-        settings["PYTHONPATH"] = str(source)
+        settings["PYTHONPATH"] = str(networks.ROOT / "service")
         command += ["serve", f"--port={port}", f"--http-port={http_port}"]
         # Naming the shipped model of totals would give it the deposits too.
         command += [f"--model={bundle}"] * (bundle != networks.SHIPPED)
         with started([*command, *flags], port, settings, ready="Riskline is ready.") as server:
             yield replace(server, metrics_url=f"http://127.0.0.1:{http_port}/metrics")
-
-
-@contextmanager
-def released(commit: str) -> Iterator[Server]:
-    """An earlier release, from this repository's history, with the model that it shipped."""
-    with scratch() as folder:
-        files = subprocess.check_output(
-            ["git", "archive", commit, "service", "models"], cwd=networks.ROOT
-        )
-        subprocess.run(["tar", "-x", "-C", folder], input=files, check=True)
-        with riskline(folder / "models" / "ethereum", source=folder / "service") as server:
-            yield server
 
 
 @contextmanager
