@@ -1,4 +1,4 @@
-# Riskline, PostgreSQL, Prometheus and Grafana on one host. docs/deployment.md has the steps.
+# Riskline, PostgreSQL, Prometheus and Grafana on one host. docs/operations.md has the steps.
 name: riskline
 
 x-confined: &confined

@@ -169,7 +169,7 @@ def test_the_production_overlay_carries_both_dashboards():
 
 
 def test_every_setting_that_the_deploy_files_name_is_one_that_serve_reads():
-    tracked = run("git", "ls-files", "deploy", "Dockerfile", "docs/deployment.md", cwd=ROOT).split()
+    tracked = run("git", "ls-files", "deploy", "Dockerfile", "docs/operations.md", cwd=ROOT).split()
     text = "".join((ROOT / path).read_text() for path in tracked)
     secrets = {"RISKLINE_API_KEY", SECRET_VARIABLE}
     assert set(re.findall(r"RISKLINE_[A-Z_]+", text)) - DEFAULTS.keys() == secrets

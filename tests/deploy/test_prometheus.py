@@ -143,8 +143,12 @@ def test_the_docs_list_exactly_the_metrics_that_are_exposed_with_their_types_and
             label_names(series) - {"__name__", "job", "instance", "expected_device"},
         )
     page = (ROOT / "docs/monitoring.md").read_text()
-    rows = re.findall(r"^\| `(riskline_\w+)` \| (\w+) \|([^|]*)\|", page, re.MULTILINE)
-    assert {name: (kind, set(re.findall(r"\w+", labels))) for name, kind, labels in rows} == exposed
+    bullets = re.findall(r"^- \*\*(Counter|Histogram|Gauge)s(.*(?:\n  .*)*)", page, re.MULTILINE)
+    assert exposed == {
+        name: (kind.lower(), set(re.findall(r"\w+", labels)))
+        for kind, text in bullets
+        for name, labels in re.findall(r"`(riskline_\w+)([^`]*)`", text)
+    }
 
 
 def test_shifted_traffic_raises_the_drift_alert_and_the_real_test_rows_do_not(

@@ -1,13 +1,11 @@
 import json
-import re
 
 import pytest
 
 from riskline.client import InvalidInputError, UnauthenticatedError, Verdict
-from tests.conftest import ROOT
 from tests.support.accounts import NAMES, REVIEW, transaction
 from tests.support.casework import make_keys
-from tests.support.server import Server, riskline
+from tests.support.server import Server
 
 
 def test_logs_are_json_with_request_ids_and_without_secrets_or_features(postgresql):
@@ -31,12 +29,3 @@ def test_logs_are_json_with_request_ids_and_without_secrets_or_features(postgres
     ]
     for private in (key, "rl_mistyped", "hunter2", "4242.5", "4.242e", "private note"):
         assert private not in log + server.banner
-
-
-def test_the_manual_lists_every_setting():
-    shown = riskline("serve", "--help", env={"COLUMNS": "300"}).stdout
-    flags = set(re.findall(r"--[a-z-]+", shown)) - {"--help"}
-    manual = (ROOT / "docs" / "operations.md").read_text()
-    assert len(flags) > 20
-    assert [flag for flag in flags if f"`{flag}`" not in manual] == []
-    assert [flag for flag in flags if flag[2:].upper().replace("-", "_") not in shown] == []

@@ -1,6 +1,6 @@
 """An address's totals, as the authors of the public Ethereum table computed them.
 
-Their quirks are kept, since models learn from that table. docs/transfers.md defines each total.
+Their quirks are kept, since models learn from that table. docs/transfers.md lists them.
 """
 
 from collections.abc import Iterable
