@@ -18,6 +18,7 @@ from riskline.domain.roles import Author
 from riskline.ledger import changes as ledger_changes
 from riskline.review import case_account, denials, evidence, grounds, overview, rules, search
 from riskline.routing import changes
+from riskline.store.erasure import erasing
 from riskline.store.log import events
 from tests.support.scenes import Desk, usdt
 from tests.support.stored import verify
@@ -64,6 +65,100 @@ def test_a_release_is_for_one_customer(desk):
     desk.settle(first.case_id, "LICIT")
     sent.subject_id = "someone else"
     assert desk.desk.outcome(desk.screen(sent))[0] is Outcome.PENDING
+
+
+@pytest.mark.parametrize("change", [{"amount": str(900 * 10**6)}, {"failed": False}])
+def test_a_release_is_for_the_money_that_its_analyst_saw(desk, change):
+    desk.launder()
+    desk.deny_the_thief()
+    sent = usdt(desk.sender, desk.us, 20, subject_id=desk.customer, failed="failed" in change)
+    sent.request_review = True
+    desk.settle(desk.screen(sent).case_id, "LICIT")
+    assert desk.screen(sent).score.route is Route.CLEAR
+    for field, value in change.items():
+        setattr(sent, field, value)
+    again = desk.screen(sent)
+    assert (again.score.route, desk.queue()) == (Route.FLAG, [again.case_id])
+
+
+def test_the_largest_report_of_a_transfer_leads_its_case(desk):
+    desk.list("DENY", desk.sender)
+    case_id = desk.screen(sent := usdt(desk.sender, desk.us, 20)).case_id
+    sent.amount = str(900 * 10**6)
+    desk.screen(sent)
+    assert desk.case(case_id).lead.why.startswith("This deposit of 900 USDT")
+
+
+def test_a_release_ends_whenever_a_party_joins_another_deny_list(desk):
+    desk.list("DENY", desk.sender)
+    case_id = desk.screen(sent := desk.deposit()).case_id
+    for _ in range(2):
+        desk.settle(case_id, "LICIT")
+        assert desk.screen(sent).score.route is Route.CLEAR
+        desk.list("DENY", desk.sender)
+        desk.recheck()
+        assert desk.queue() == [case_id]
+    desk.settle(case_id, "LICIT")
+    desk.list("DENY", desk.sender)
+    assert desk.screen(sent).score.route is Route.FLAG
+
+
+def test_a_release_does_not_cover_a_new_category_on_the_moneys_path(desk):
+    desk.launder()
+    desk.deny_the_thief()
+    sent = usdt(desk.sender, desk.us, 500, subject_id=desk.customer)
+    desk.settle(desk.screen(sent).case_id, "LICIT")
+    assert desk.screen(sent).score.route is Route.CLEAR
+    desk.list("DENY", desk.mule, category="sanctions")
+    assert desk.screen(sent).score.route is Route.FLAG
+
+
+def test_a_verdict_that_holds_reaches_the_transfers_earlier_decisions(desk):
+    desk.make_ordinary()
+    first = desk.screen(sent := desk.deposit())
+    case = desk.desk.open(desk.screen(sent).id, "lead", "")
+    assert desk.desk.outcome(first)[0] is Outcome.RELEASE
+    desk.settle(case.id, "ILLICIT")
+    assert desk.desk.outcome(first)[0] is Outcome.HOLD
+    assert [outcome for _, outcome in desk.subject(desk.customer).totals] == [Outcome.HOLD]
+
+
+@pytest.mark.parametrize("audit_share", [0, 1])
+def test_a_cleared_withdrawal_that_is_ruled_illicit_stays_refused(database, audit_share):
+    desk = Desk(database, audit_share=audit_share)
+    desk.make_ordinary()
+    cleared = desk.check_withdrawal(desk.sender)
+    assert cleared.score.route is Route.CLEAR
+    desk.settle(desk.desk.open(cleared.id, "lead", "").id, "ILLICIT")
+    again = desk.check_withdrawal(desk.sender)
+    assert (again.score.route, again.grounds.rule) == (Route.FLAG, "earlier-verdict")
+
+    desk.settle(again.case_id, "ILLICIT")
+    erasing.erase(database, desk.customer, "admin")
+    assert desk.check_withdrawal(desk.sender).score.route is Route.FLAG
+
+
+def test_whom_a_customer_pays_is_not_the_customers_own(desk):
+    desk.record(usdt(desk.thief, desk.sender, 9000, -2), usdt(desk.mule, desk.sender, 1000, -1))
+    desk.deny_the_thief()
+    desk.screen(usdt(desk.sender, desk.us, 500, subject_id=desk.customer))
+    desk.check_withdrawal(desk.thief)
+    [dollars] = desk.subject(desk.customer).money.measures
+    sources = [(own.category, own.amount) for own in dollars.sources]
+    assert (sources, dollars.sent) == ([("stolen", 9000), ("unlisted", 1000)], 500)
+
+
+def test_totals_leave_out_what_failed_and_go_by_the_report_that_stands(desk):
+    desk.list("ALLOW", desk.sender)
+    failed = desk.screen(usdt(desk.sender, desk.us, 7000, subject_id=desk.customer, failed=True))
+    assert grounds.subject_of(failed).startswith("This failed deposit of 7,000 USDT")
+    assert desk.desk.outcome(failed)[0] is Outcome.HOLD
+    sent = usdt(desk.sender, desk.us, 900, 1, subject_id=desk.customer, source="SOURCE_NODE")
+    desk.record(sent)
+    sent.amount, sent.source = str(20 * 10**6), 0
+    desk.screen(sent)
+    [total] = desk.subject(desk.customer).totals.values()
+    assert (total.transfers, total.usd) == (1, 900)
 
 
 def test_a_case_that_a_later_listing_opened_leads_with_todays_reason(desk):
@@ -192,6 +287,18 @@ def test_a_denial_can_be_removed_once_its_verdict_is_reversed(desk):
     assert (account.offer, account.lead.address.listings) == (None, [])
     kinds = [event.kind for event in account.history if event.actor == "admin"]
     assert kinds == [EventKind.ADDRESS_DENIED, EventKind.DENIAL_REMOVED]
+
+
+def test_removing_a_denial_asks_while_another_illicit_verdict_stands(desk):
+    first, second = (desk.screen(desk.deposit(day=day)).case_id for day in (1, 2))
+    desk.settle(first, "ILLICIT")
+    desk.settle(second, "ILLICIT")
+    denials.apply(desk.desk, command := Command(first, "admin"), remove=False)
+    desk.reverse(first, "LICIT")
+    with pytest.raises(ConflictError, match=f"case {second} also found"):
+        denials.apply(desk.desk, command, remove=True)
+    denials.apply(desk.desk, command, remove=True, confirmed=True)
+    assert not desk.case(first).lead.address.is_denied
 
 
 def test_denying_a_service_says_what_it_would_hold_and_asks(desk):

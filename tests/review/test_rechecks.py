@@ -77,18 +77,22 @@ def test_a_newly_denied_party_reopens_a_release_once(service):
     assert outcome(service, held) is Outcome.PENDING
     assert "a party is on the list deny" in last_note(service, held)
     release()
-    set_list(service.database, "DENY", ["new"], "second")
+    # Exposure is news of the address, and is rechecked, but the listing is not.
+    service.record(message("thief", "new", 1, -1))
+    deny(service, "new", "thief")
     service.recheck()
     assert outcome(service, held) is Outcome.RELEASE
 
 
-def test_a_release_of_what_was_denied_at_the_time_stands(service):
+def test_a_release_of_what_was_denied_at_the_time_stands_until_another_list_has_it(service):
     deny(service, "holder")
     held = service.screen(message("holder", "us"))
     service.desk.apply(rules.resolve, Command(held.case_id, "a", verdict=Verdict.LICIT))
+    deny(service, "holder", "another")
+    assert outcome(service, held) is Outcome.RELEASE
     set_list(service.database, "DENY", ["holder"], "second")
     service.recheck()
-    assert outcome(service, held) is Outcome.RELEASE
+    assert outcome(service, held) is Outcome.PENDING
 
 
 @pytest.mark.parametrize("spared_by", ["rule", "list"])

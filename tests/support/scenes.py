@@ -1,13 +1,14 @@
 """Situations at the desk, set up in this process on a store that a console may be serving."""
 
-from riskline.api.transfer_requests import read_transfers_call
+from riskline.api.transfer_requests import read_transfers_call, read_withdrawal_call
 from riskline.domain import addresses
 from riskline.domain.cases import Command, Verdict
 from riskline.domain.policy import Entry, ListKind
 from riskline.domain.roles import Author
 from riskline.review import case_account, rules, subject_account
 from riskline.routing import changes
-from riskline.v1.ledger_pb2 import ScoreTransfersRequest
+from riskline.v1.ledger_pb2 import CheckWithdrawalRequest, ScoreTransfersRequest
+from riskline.v1.transfer_pb2 import Transfer
 from tests.support.accounts import fresh_id
 from tests.support.by_hand import Service
 from tests.support.transfers import catch_up, fresh_address, message, ordinary_history
@@ -50,6 +51,11 @@ class Desk(Service):
 
     def deposit(self, **fields):
         return message(self.sender, self.us, 2, **{"subject_id": self.customer} | fields)
+
+    def check_withdrawal(self, recipient, customer=None):
+        planned = Transfer(recipient=recipient, amount="5", subject_id=customer or self.customer)
+        call = read_withdrawal_call(CheckWithdrawalRequest(withdrawal=planned), self.slot)
+        return self.pipeline().screen([call])[0].decision(0)
 
     def screen_many(self, count):
         """Cleared deposits from another address of the customer's."""

@@ -224,7 +224,9 @@ def deny(
     remote: Remote,
     case_id: _CaseId,
     remove: Annotated[bool, typer.Option("--remove", help="Once the verdict is reversed.")] = False,
-    confirm: Annotated[bool, typer.Option("--confirm", help="Even a listed service.")] = False,
+    confirm: Annotated[
+        bool, typer.Option("--confirm", help="Go on after a refusal that asks.")
+    ] = False,
     note: _Note = "",
     reviewer: _Reviewer = "",
 ) -> None:

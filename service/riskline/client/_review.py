@@ -147,7 +147,7 @@ class ReviewCalls(Connection):
     def deny_address(
         self, case: Case | str, *, note: str = "", remove: bool = False, confirm: bool = False
     ) -> Case:
-        """After an illicit verdict. `remove` undoes it, and a listed service needs `confirm`."""
+        """After an illicit verdict. `remove` undoes it, and `confirm` answers a refusal."""
         return self._change("DenyAddress", case, note=note, remove=remove, confirm=confirm)
 
     def approve_case(self, case: Case | str, *, note: str = "", revision: int = 0) -> Case:

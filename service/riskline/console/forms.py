@@ -14,7 +14,7 @@ from riskline.domain.errors import ConflictError, InvalidInputError, quoted
 from riskline.domain.roles import Role
 from riskline.review import denials, rules
 
-_DENIALS = "deny", "deny_anyway", "remove_denial"
+_DENIALS = "deny", "deny_anyway", "remove_denial", "remove_anyway"
 _APPROVALS_SEARCHED = 200
 _SETTLING = (rules.escalate, rules.resolve, rules.approve, rules.reopen, rules.uphold)
 _RULES: dict[str, rules.Action] = {
@@ -105,8 +105,8 @@ class Forms:
             denials.apply(
                 self._desk,
                 _command(visitor, action)._replace(revision=revision),
-                remove=action == "remove_denial",
-                confirmed=action == "deny_anyway",
+                remove=action.startswith("remove"),
+                confirmed=action.endswith("anyway"),
             )
         except (ConflictError, InvalidInputError) as refusal:
             return self._pages.case(visitor, refusal)

@@ -17,6 +17,7 @@ from riskline.domain.decisions import (
     Cause,
     Concerns,
     Decision,
+    Exposure,
     Grounds,
     Lineage,
     Provenance,
@@ -65,11 +66,16 @@ def code_of(score: Score) -> int:
 
 def concerns_of(code: int, grounds: Grounds | None, screening: Screening | None) -> Concerns:
     is_denied = code & CAUSE_CODE[Cause.DENIED]
+    paid = screening and screening.transfer
+    exposure = screening.exposure if screening else Exposure()
     return Concerns(
         code=code,
         rule=grounds.rule if grounds and code & CAUSE_CODE[Cause.RULE] else "",
         denying_list=grounds.list_name if grounds and is_denied else "",
-        exposure=screening.exposure.share if screening else 0.0,
+        money=f"{paid.id} {paid.amount} {paid.failed}" if paid else "",
+        shares={"denied": exposure.share, "address": exposure.address_share}
+        | {f"from {own.category}": own.share for own in exposure.categories}
+        | {f"paid {own.category}": 1.0 for own in exposure.paid},
     )
 
 

@@ -259,18 +259,20 @@ class LateLabel(NamedTuple):
     note: str
 
 
-def severity(decision: Decision) -> tuple[int, float]:
-    score = decision.score
-    return (Route.CLEAR, Route.REVIEW, Route.FLAG).index(score.route), score.illicit_probability
+def severity(decision: Decision) -> tuple[int, int, float]:
+    """Reports of one transfer can differ in amount, and an analyst must see the largest."""
+    score, paid = decision.score, decision.screening and decision.screening.transfer
+    rank = (Route.CLEAR, Route.REVIEW, Route.FLAG).index(score.route)
+    return rank, paid.amount if paid else 0, score.illicit_probability
 
 
 def outcome_of(verdict: Verdict | None) -> Outcome:
     return Outcome.RELEASE if verdict in (Verdict.LICIT, Verdict.CLEARED) else Outcome.HOLD
 
 
-def outcome(decision: Decision, case: Case | None, withdrawn: bool) -> Outcome:
+def outcome(decision: Decision, case: Case | None, barred: bool) -> Outcome:
     """What the caller should do with the funds. `case` is the decision's own."""
-    if withdrawn:
+    if barred:
         return Outcome.HOLD
     if case and case.resolution and case.state is CaseState.RESOLVED:
         return outcome_of(case.resolution.verdict)

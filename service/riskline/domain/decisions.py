@@ -161,9 +161,12 @@ class Concerns(NamedTuple):
 
     # As in `domain.batches`.
     code: int
-    rule: str = ""
-    denying_list: str = ""
-    exposure: float = 0.0
+    rule: str
+    denying_list: str
+    # Tells the transfer, its amount and whether it failed.
+    money: str
+    # Every measure of its exposure, by name.
+    shares: dict[str, float]
 
 
 class Ruling(NamedTuple):

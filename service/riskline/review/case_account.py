@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from riskline.domain import limits
 from riskline.domain.batches import ROUTES
-from riskline.domain.cases import Case, Event, EventKind, LateLabel, Outcome, Priority, outcome
+from riskline.domain.cases import Case, Event, EventKind, LateLabel, Outcome, Priority
 from riskline.domain.decisions import Decision, Inputs, Route
-from riskline.ledger import ledger
-from riskline.review import address_account, denials, grounds, money, related
+from riskline.review import address_account, denials, grounds, money, related, search
 from riskline.review.address_account import AddressAccount
 from riskline.review.again import Redecider
 from riskline.review.grounds import Hit, Listed
@@ -114,16 +113,16 @@ def _account(connection: Connection, decision_id: str, case: Case | None) -> Dec
             connection, [address_account.scored_by(then.screening)], [then]
         )
         exposures = [then.screening.exposure, today.screening.exposure, *address.exposures]
-    withdrawn = bool(ledger.withdrawn_among(connection, [then]))
+    fate = search.with_fates(connection, [then])
     return DecisionAccount(
         decision=then,
         inputs=inputs,
         today=today,
         why=_why(connection, then, shown, hits, case),
         hits=hits,
-        outcome=outcome(then, case, withdrawn),
-        withdrawn=withdrawn,
-        late_label=labels.of_decisions(connection, [then.id]).get(then.id),
+        outcome=fate.outcome(then),
+        withdrawn=then.id in fate.withdrawn,
+        late_label=fate.late_labels.get(then.id),
         address=address,
         money=address and money.read(connection, [address.known]),
         names=grounds.names_on(connection, exposures),

@@ -29,17 +29,14 @@ class Offer(NamedTuple):
 
 
 class NeedsConfirmingError(ConflictError):
-    """Says whom else a denial would hold."""
+    """Says what else the change would hold, or free."""
 
 
 def offer(case: Case, listings: Sequence[Listing]) -> Offer | None:
     if (screening := case.lead.screening) is None:
         return None
-    final = (
-        case.resolution.verdict if case.resolution and case.state is CaseState.RESOLVED else None
-    )
     denying = [own for own in listings if own.kind is ListKind.DENY]
-    if final is Verdict.ILLICIT:
+    if _final_verdict(case) is Verdict.ILLICIT:
         return None if denying else Offer(screening.address, removes=False)
     from_here = any(own.list == DENY_LIST and own.reason.endswith(case.id) for own in denying)
     return Offer(screening.address, removes=True) if from_here else None
@@ -73,6 +70,11 @@ def apply(desk: ReviewDesk, command: Command, *, remove: bool, confirmed: bool =
             shared := [own for own in listings if own.kind in _SHARED]
         ):
             raise NeedsConfirmingError(_what_it_holds(connection, offered.address, shared[0]))
+        if remove and not confirmed and (other := _illicit_case(connection, offered.address)):
+            raise NeedsConfirmingError(
+                f"case {other.id} also found money of {offered.address} illicit, and its verdict "
+                "stands. Confirm to take the address off the list even so"
+            )
 
     address = addresses.parse_listed(offered.address)
     entry = {address.key: Entry(address.written, f"denied from case {case.id}")}
@@ -88,6 +90,18 @@ def apply(desk: ReviewDesk, command: Command, *, remove: bool, confirmed: bool =
 def _listings(connection: Connection, case: Case) -> list[Listing]:
     key = addresses.key(case.lead.screening.address) if case.lead.screening else ""
     return policies.listings(connection, [key]).get(key, [])
+
+
+def _illicit_case(connection: Connection, address: str) -> Case | None:
+    for page in related.decisions_on(connection, address):
+        for case in queue.among(connection, {made.case_id for made in page if made.case_id}):
+            if _final_verdict(case) is Verdict.ILLICIT:
+                return case
+    return None
+
+
+def _final_verdict(case: Case) -> Verdict | None:
+    return case.resolution.verdict if case.resolution and case.state is CaseState.RESOLVED else None
 
 
 def _what_it_holds(connection: Connection, address: str, listing: Listing) -> str:

@@ -12,12 +12,11 @@ from riskline.domain.cases import (
     Event,
     Outcome,
     ReviewSettings,
-    outcome,
 )
 from riskline.domain.decisions import Decision
 from riskline.domain.errors import ConflictError, InvalidInputError, NotFoundError, quoted
 from riskline.ledger import ledger
-from riskline.review import rules
+from riskline.review import rules, search
 from riskline.store.backends.database import Connection, Database
 from riskline.store.cases import counts, intake, queue
 from riskline.store.log import decisions, events
@@ -46,8 +45,9 @@ class ReviewDesk:
 
     def outcome(self, decision: Decision) -> tuple[Outcome, Case | None]:
         """With the decision's case."""
-        case = self.case(decision.case_id) if decision.case_id else None
-        return outcome(decision, case, self.is_withdrawn(decision)), case
+        with self.database.read() as connection:
+            fate = search.with_fates(connection, [decision])
+        return fate.outcome(decision), fate.cases.get(decision.case_id or "")
 
     def is_withdrawn(self, decision: Decision) -> bool:
         """Whether its transfer has left the chain."""

@@ -9,6 +9,7 @@ from riskline.domain.cases import Case, CaseState, Verdict
 from riskline.domain.decisions import Cause, Decision, Route, Stored
 from riskline.domain.policy import TRACED_KINDS, Listing, ListKind
 from riskline.review.again import Redecider
+from riskline.routing.rulings import party_keys
 from riskline.store.backends.database import Connection
 from riskline.store.cases import queue, recheck_cases
 from riskline.store.ledger import policies
@@ -23,8 +24,8 @@ class Worse(NamedTuple):
     why: str
     # The key of the listed address behind it, if there is one.
     origin: str
-    # A party has been put on a deny list since it was decided.
-    newly_denied: bool
+    # The lists' version at which a party was put on a deny list since it was decided, or 0.
+    denied_since: int
 
 
 class Findings(NamedTuple):
@@ -36,7 +37,7 @@ class Findings(NamedTuple):
 def of_decisions(connection: Connection, redecider: Redecider, found: list[Stored]) -> Findings:
     then = decisions.with_late_cases(connection, found)
     pairs = list(zip((s.decision for s in then), redecider.today(connection, then), strict=True))
-    listed = policies.listings(connection, {key for _, now in pairs for key in _parties(now)})
+    listed = policies.listings(connection, {key for _, now in pairs for key in party_keys(now)})
     cases = {c.id: c for c in queue.among(connection, {d.case_id for d, _ in pairs if d.case_id})}
     worse, cleared = [], {}
     for before, now in pairs:
@@ -46,38 +47,29 @@ def of_decisions(connection: Connection, redecider: Redecider, found: list[Store
             # The decision that was made after it stands for it.
             continue
         was = Route.CLEAR if by_the_service else before.score.route
-        denied = _newly_denied(before, listed)
+        denied_since, denied = _newly_denied(before, listed)
         if denied or ROUTES.index(now.score.route) > ROUTES.index(was):
             origin = denied or _origin(now, listed)
-            worse.append(Worse(now, _why(was, before, now), origin, bool(denied)))
+            worse.append(Worse(now, _why(was, before, now), origin, denied_since))
         elif case and case.state is CaseState.OPEN and now.score.route is Route.CLEAR:
             cleared[case.id] = case
     groundless = [case for case in cleared.values() if _is_groundless(connection, redecider, case)]
     return Findings(worse, groundless)
 
 
-def _parties(decision: Decision) -> list[str]:
-    """The keys that a deny list is matched against."""
-    names, own = [decision.transaction_id, decision.subject_id], decision.screening
-    if own:
-        names.append(own.address)
-        names += (
-            (own.transfer.sender, own.transfer.payee, own.transfer.hash) if own.transfer else ()
-        )
-    return [addresses.key(name) for name in names if name]
-
-
-def _newly_denied(before: Decision, listed: Mapping[str, Sequence[Listing]]) -> str:
-    """The key of a party that no deny list had when it was decided."""
-    for key in _parties(before):
-        denying = [own.since for own in listed.get(key, ()) if own.kind is ListKind.DENY]
-        if denying and min(denying) > before.versions.lists:
-            return key
-    return ""
+def _newly_denied(before: Decision, listed: Mapping[str, Sequence[Listing]]) -> tuple[int, str]:
+    """The lists' version at which a party last joined a deny list since, and its key."""
+    joined = (
+        (own.since, key)
+        for key in party_keys(before)
+        for own in listed.get(key, ())
+        if own.kind is ListKind.DENY and own.since > before.versions.lists
+    )
+    return max(joined, default=(0, ""))
 
 
 def _origin(decision: Decision, listed: Mapping[str, Sequence[Listing]]) -> str:
-    for key in _parties(decision):
+    for key in party_keys(decision):
         if key in listed and listed[key][0].kind is ListKind.DENY:
             return key
     return next(iter(_sources(decision)), "")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from riskline.domain import addresses
 from riskline.domain.decisions import EARLIER_VERDICT, Cause, Decision, Exposure, Grounds, Route
 from riskline.domain.policy import TRACED_KINDS, Listing, ListKind
+from riskline.domain.transfers import Direction
 from riskline.domain.values import percent, written_amount
 from riskline.store.backends.database import Connection
 from riskline.store.ledger import past_listings, policies
@@ -88,7 +89,8 @@ def subject_of(decision: Decision) -> str:
     if screening.transfer is None:
         return "This address"
     amount = written_amount(screening.transfer, screening.value)
-    return f"This {screening.direction.lower()} of {amount}"
+    failed = "failed " * screening.transfer.failed
+    return f"This {failed}{screening.direction.lower()} of {amount}"
 
 
 def because(decision: Decision, hits: Sequence[Hit]) -> str:
@@ -138,6 +140,8 @@ def _clause(cause: Cause, decision: Decision, hits: Sequence[Hit]) -> str:
     grounds, screening = decision.grounds or Grounds(0), decision.screening
     probability = percent(decision.score.illicit_probability)
     exposure = screening.exposure if screening else Exposure()
+    is_withdrawal = screening and screening.direction is Direction.WITHDRAWAL
+    address = "its recipient" if is_withdrawal else "its address"
     match cause:
         case Cause.DENIED:
             own = (h for h in hits if h.listing.list == grounds.list_name and h.party != "source")
@@ -146,11 +150,13 @@ def _clause(cause: Cause, decision: Decision, hits: Sequence[Hit]) -> str:
                 f"its {hit.party} {hit}" if hit else f"a party was on the list {grounds.list_name}"
             )
         case Cause.EXPOSURE:
-            return f"{percent(exposure.share)} of its money came from {_source(exposure, hits)}"
+            whose = "its recipient's" if is_withdrawal else "its"
+            return f"{percent(exposure.share)} of {whose} money came from {_source(exposure, hits)}"
         case Cause.ADDRESS_EXPOSURE:
-            return f"its address's exposure over all assets is {percent(exposure.address_share)}"
+            return f"{address}'s exposure over all assets is {percent(exposure.address_share)}"
         case Cause.PAID_LISTED:
-            return f"its address has paid {' and '.join(own.category for own in exposure.paid)}"
+            categories = " and ".join(own.category for own in exposure.paid)
+            return f"{address} has paid addresses listed as {categories}"
         case Cause.RULE if grounds.rule == EARLIER_VERDICT:
             return "an earlier verdict holds it"
         case Cause.RULE:

@@ -12,7 +12,7 @@ from riskline.ledger.ledger import Ledger
 from riskline.review import findings, rules
 from riskline.review.again import Redecider
 from riskline.review.findings import Findings, Worse
-from riskline.routing.rulings import FOUND
+from riskline.routing.rulings import FOUND, FOUND_UNDER_LISTS
 from riskline.store.backends import bulk
 from riskline.store.backends.database import Connection
 from riskline.store.cases import intake, queue, recheck_cases
@@ -145,7 +145,7 @@ def _may_escalate(connection: Connection, case: Case, worse: Worse) -> bool:
     if case.state is not CaseState.RESOLVED or case.resolution is None:
         return case.state is not CaseState.WAITING
     verdict, own = case.resolution.verdict, case.decision
-    released = verdict is Verdict.CLEARED or (verdict is Verdict.LICIT and worse.newly_denied)
+    released = verdict is Verdict.CLEARED or (verdict is Verdict.LICIT and worse.denied_since > 0)
     return released and not queue.unresolved_id(
         connection, own.provenance.model, own.transaction_id
     )
@@ -154,10 +154,11 @@ def _may_escalate(connection: Connection, case: Case, worse: Worse) -> bool:
 def _found(worse: Worse) -> dict[str, object]:
     """So that a release which was given in view of this still stands."""
     made = worse.decision
-    return {FOUND: concerns_of(code_of(made.score), made.grounds, made.screening)}
+    concerns = concerns_of(code_of(made.score), made.grounds, made.screening)
+    return {FOUND: concerns, FOUND_UNDER_LISTS: made.versions.lists}
 
 
 def _request(worse: Worse) -> events.Request:
     """Marks the event that told of this, so that no later recheck tells of it again."""
-    what = f"DENIED-{worse.origin}" if worse.newly_denied else worse.decision.score.route
+    what = f"DENIED-{worse.denied_since}" if worse.denied_since else worse.decision.score.route
     return events.Request(f"recheck-{worse.decision.id}-{what}")

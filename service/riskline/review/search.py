@@ -10,7 +10,7 @@ from riskline.domain.decisions import Decision
 from riskline.ledger import ledger
 from riskline.review import address_account
 from riskline.store.backends.database import Connection
-from riskline.store.cases import labels, queue
+from riskline.store.cases import labels, queue, verdicts
 from riskline.store.log import decisions
 
 DECISIONS_AT_ONCE = 200
@@ -24,19 +24,37 @@ class Found(NamedTuple):
     late_labels: dict[str, LateLabel]
     # The ids of those whose transfers have left the chain.
     withdrawn: Collection[str]
+    # Those, and the others that nothing releases: see `_barred`.
+    barred: Collection[str]
     # Where the next page starts; empty on the last.
     before_id: str = ""
 
     def outcome(self, decision: Decision) -> Outcome:
         case = self.cases.get(decision.case_id or "")
-        return outcome(decision, case, decision.id in self.withdrawn)
+        return outcome(decision, case, decision.id in self.barred)
 
 
 def with_fates(connection: Connection, own: list[Decision], before_id: str = "") -> Found:
     cases = queue.among(connection, {d.case_id for d in own if d.case_id})
     late = labels.of_decisions(connection, [d.id for d in own])
     withdrawn = ledger.withdrawn_among(connection, own)
-    return Found(own, {case.id: case for case in cases}, late, withdrawn, before_id)
+    barred = withdrawn | _barred(connection, own)
+    return Found(own, {case.id: case for case in cases}, late, withdrawn, barred, before_id)
+
+
+def _barred(connection: Connection, own: list[Decision]) -> set[str]:
+    """Its transfer failed, or a verdict holds it, on whichever decision that was given."""
+    sent = [
+        (made, then.transfer)
+        for made in own
+        if (then := made.screening) and then.transfer and not then.planned
+    ]
+    held = verdicts.holding(connection, [made.transaction_id for made, _ in sent])
+    return {
+        made.id
+        for made, transfer in sent
+        if transfer.failed or addresses.folded(made.transaction_id) in held
+    }
 
 
 def search(connection: Connection, text: str, before_id: str = "") -> Found:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
-from riskline.domain import addresses, limits
+from riskline.domain import addresses, limits, released
 from riskline.domain.batches import Question
 from riskline.domain.cases import Case, Outcome
 from riskline.domain.decisions import Decision
 from riskline.domain.errors import NotFoundError, quoted
 from riskline.domain.transfers import Direction, Transfer
+from riskline.ledger import ledger
 from riskline.review import address_account, case_account, grounds, money, related, search
 from riskline.review.address_account import AddressAccount
 from riskline.review.grounds import Listed
@@ -37,7 +38,7 @@ class SubjectAccount(NamedTuple):
     # A page of its decisions, and the ids of all.
     found: Found
     decision_ids: list[str]
-    # Each transfer counts once, by its latest decision.
+    # Each transfer that moved money counts once, with its latest decision's outcome.
     totals: dict[tuple[Direction, Outcome], Total]
     policy_versions: list[int]
     related: Related
@@ -45,7 +46,7 @@ class SubjectAccount(NamedTuple):
     leading: dict[str, Decision]
     # The denied come first, and then the most exposed.
     addresses: list[AddressAccount]
-    # Without that of exchanges and our own wallets, unless the subject is one.
+    # Of the addresses that it has sent from, but for exchanges and our own wallets.
     money: Money
     # The latest, newest first.
     transfers: list[Transfer]
@@ -65,7 +66,7 @@ def of_subject(connection: Connection, subject_id: str, before_id: str = "") -> 
     gathering, tally = related.Gathering(connection, subject_id), _Tally(before_id)
     for page in related.decisions_on(connection, subject_id):
         gathering.add(page)
-        tally.add(search.with_fates(connection, page))
+        tally.add(connection, search.with_fates(connection, page))
     scored = (question for question, _ in tally.latest)
     questions = list(dict.fromkeys([*address_account.itself(connection, subject_id), *scored]))
     if not (tally.decision_ids or questions):
@@ -79,7 +80,8 @@ def of_subject(connection: Connection, subject_id: str, before_id: str = "") -> 
     its_own = [
         own.known
         for own in used
-        if not own.is_shared or addresses.key(own.known.address) == addresses.key(subject_id)
+        if addresses.key(own.known.address) == addresses.key(subject_id)
+        or (addresses.key(own.known.address) in tally.senders and not own.is_shared)
     ]
     its_accounts = [accounts.named(own.address, own.chain) for own in its_own]
     ties = gathering.finish(used)
@@ -113,10 +115,13 @@ class _Tally:
         self.shown: list[Decision] = []
         self.totals: dict[tuple[Direction, Outcome], Total] = defaultdict(Total)
         self.policy_versions: set[int] = set()
+        # The keys of the addresses that were scored as its own, and not as whom it paid.
+        self.senders: set[str] = set()
         # For each address and asset.
         self.latest: dict[tuple[Question, str], Decision] = {}
 
-    def add(self, page: Found) -> None:
+    def add(self, connection: Connection, page: Found) -> None:
+        worth = _worth(connection, page)
         for made in page.decisions:
             self.decision_ids.append(made.id)
             self.policy_versions.add(made.versions.policy)
@@ -128,12 +133,28 @@ class _Tally:
                 continue
             asset = then.transfer.asset if then.transfer else ""
             self.latest.setdefault((address_account.scored_by(then), asset), made)
-            if then.transfer and (made.transaction_id, then.direction) not in self._counted:
+            if then.direction is not Direction.WITHDRAWAL:
+                self.senders.add(addresses.key(then.address))
+            if made.id in worth and (made.transaction_id, then.direction) not in self._counted:
                 self._counted.add((made.transaction_id, then.direction))
-                total, usd = (
-                    self.totals[then.direction, page.outcome(made)],
-                    then.value and then.value.usd,
-                )
+                total, usd = self.totals[then.direction, page.outcome(made)], worth[made.id]
                 total.transfers += 1
                 total.usd += usd or 0
                 total.unvalued += usd is None
+
+
+def _worth(connection: Connection, page: Found) -> dict[str, Decimal | None]:
+    """By decision, where money moved. The report that stands in the ledger has the last word."""
+    told = {
+        made.id: (released.upgraded(then.transfer), then.value)
+        for made in page.decisions
+        if (then := made.screening) and then.transfer and made.id not in page.withdrawn
+    }
+    standing = transfers.standing(connection, [own.identity.hex() for own, _ in told.values()])
+    valuer, worth = ledger.stored_valuer(connection), {}
+    for decision_id, (own, value) in told.items():
+        stands = standing.get(own.identity.hex(), own)
+        if not stands.failed:
+            agreed = value if stands.amount == own.amount else valuer.value(stands)
+            worth[decision_id] = agreed.usd if agreed else None
+    return worth

@@ -174,8 +174,13 @@ def _covers(seen: Concerns, now: Concerns) -> bool:
         and not new_causes
         and now.rule in ("", seen.rule)
         and now.denying_list in ("", seen.denying_list)
-        and now.exposure <= seen.exposure + _NOTABLE_RISE
+        and now.money == seen.money
+        and all(_is_no_news(share, seen.shares.get(name)) for name, share in now.shares.items())
     )
+
+
+def _is_no_news(share: float, seen: float | None) -> bool:
+    return not share if seen is None else share <= seen + _NOTABLE_RISE
 
 
 def _route_row(

@@ -1,18 +1,23 @@
 """A final verdict on a transfer governs its later decisions."""
 
+from itertools import chain
+
 from msgspec.structs import replace
 
 from riskline.domain import addresses
 from riskline.domain.batches import code_of, concerns_of
 from riskline.domain.cases import Case, Verdict
-from riskline.domain.decisions import Concerns, Ruling, Screening
+from riskline.domain.decisions import Concerns, Decision, Ruling, Screening
+from riskline.domain.policy import ListKind
 from riskline.routing.router import Named
 from riskline.store.backends.database import Connection
 from riskline.store.cases import queue, verdicts
+from riskline.store.ledger import policies
 from riskline.store.log import events
 
 # In the details of the event by which a recheck opened or escalated a case.
 FOUND = "found"
+FOUND_UNDER_LISTS = "lists"
 
 
 def mark(connection: Connection, rows: Named) -> None:
@@ -41,7 +46,26 @@ def _ruling(connection: Connection, case: Case, subject_id: str, now: Screening)
     same_customer = addresses.key(lead.subject_id) == addresses.key(subject_id)
     if not (same_customer and lead.screening and lead.screening.direction is now.direction):
         return None
-    told = (event.details or {} for event in events.of_case(connection, case.id, None))
-    found = [Concerns(*details[FOUND]) for details in told if FOUND in details]
+    history = events.of_case(connection, case.id, None)
+    findings = [event.details for event in history if event.details and FOUND in event.details]
+    lists_seen = max([lead.versions.lists, *(own[FOUND_UNDER_LISTS] for own in findings)])
+    if _denied_since(connection, lists_seen, party_keys(lead._replace(screening=now))):
+        return None
     own = concerns_of(code_of(lead.score), lead.grounds, lead.screening)
+    found = [Concerns(*details[FOUND]) for details in findings]
     return Ruling(case.id, released=True, seen=(own, *found))
+
+
+def party_keys(decision: Decision) -> list[str]:
+    """The keys that a deny list is matched against."""
+    names = [decision.transaction_id, decision.subject_id]
+    if own := decision.screening:
+        names.append(own.address)
+        if paid := own.transfer:
+            names += paid.sender, paid.payee, paid.hash
+    return [addresses.key(name) for name in names if name]
+
+
+def _denied_since(connection: Connection, lists_version: int, keys: list[str]) -> bool:
+    listings = chain.from_iterable(policies.listings(connection, keys).values())
+    return any(own.kind is ListKind.DENY and own.since > lists_version for own in listings)

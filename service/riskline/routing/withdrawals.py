@@ -22,8 +22,9 @@ def mark(connection: Connection, rows: Named) -> None:
     paid = payees.paid_by(connection, set(customers.values()))
     refused = payees.refused(connection, set(customers.values()))
     for row, screening in withdrawals.items():
+        recipient, payers = addresses.key(screening.address), (customers[row], payees.ANYONE)
         marked = screening._replace(
             looks_like=resembled(screening.address, paid.get(customers[row], ())),
-            ruled_illicit=(customers[row], addresses.key(screening.address)) in refused,
+            ruled_illicit=any((payer, recipient) in refused for payer in payers),
         )
         rows.details[row] = replace(rows.details[row], screening=marked)

@@ -879,7 +879,9 @@ class DenyAddressRequest(_message.Message):
     remove: _builtins.bool
     """Takes it off the list again, once that verdict no longer stands."""
     confirm: _builtins.bool
-    """For an address on a service, own or allow list. Without it, the refusal says what would be held."""
+    """Needed to deny an address on a service, own or allow list, and to remove one that another
+    illicit verdict names. Without it, the refusal says what is at stake.
+    """
     def __init__(
         self,
         *,

@@ -7,12 +7,11 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from riskline.domain.cases import Event, EventKind, Outcome, outcome, outcome_of
+from riskline.domain.cases import Event, EventKind, Outcome, outcome_of
 from riskline.domain.decisions import Decision
 from riskline.domain.values import plain
-from riskline.ledger.ledger import withdrawn_among
+from riskline.review import search
 from riskline.store.backends.database import Database
-from riskline.store.cases import queue
 from riskline.store.log import decisions
 
 TYPES = {
@@ -46,20 +45,22 @@ def body(database: Database, event: Event) -> bytes:
 
 
 def _outcome(database: Database, event: Event) -> dict[str, object]:
-    """No message releases a transfer that has left the chain by the time that it is sent."""
+    """No message releases a transfer that has left the chain, or been ruled against, since."""
     with database.read() as connection:
         stored = decisions.load(connection, [event.decision_id]).get(event.decision_id)
         if stored is None:
             # It was pruned, and nothing can be said of it any more.
             return {}
         made = stored.decision
-        gone = event.kind is EventKind.TRANSFER_WITHDRAWN or bool(
-            withdrawn_among(connection, [made])
-        )
-        if event.kind is EventKind.CASE_RESOLVED:
-            return {"outcome": (Outcome.HOLD if gone else outcome_of(event.verdict)).lower()}
-        case = queue.get(connection, made.case_id) if made.case_id else None
-    return {"outcome": outcome(made, case, gone).lower(), **_payment(made)}
+        fate = search.with_fates(connection, [made])
+    if event.kind is EventKind.TRANSFER_WITHDRAWN or made.id in fate.barred:
+        outcome = Outcome.HOLD
+    elif event.kind is EventKind.CASE_RESOLVED:
+        outcome = outcome_of(event.verdict)
+    else:
+        outcome = fate.outcome(made)
+    payment = {} if event.kind is EventKind.CASE_RESOLVED else _payment(made)
+    return {"outcome": outcome.lower(), **payment}
 
 
 def _payment(made: Decision) -> dict[str, object]:

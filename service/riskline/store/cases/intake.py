@@ -19,7 +19,7 @@ from riskline.domain.cases import (
 )
 from riskline.domain.decisions import Cause, Decision, Route
 from riskline.store.backends import bulk
-from riskline.store.cases import waiting
+from riskline.store.cases import payees, waiting
 from riskline.store.cases.filters import UNRESOLVED
 from riskline.store.cases.tables import cases, late_cases
 from riskline.store.log import decisions, events
@@ -194,6 +194,8 @@ def open_late(
         reopened += intake.flush()
     rows: bulk.Tuples = [(event.decision_id, event.case_id, not actor) for event in happened]
     bulk.insert_rows(connection, late_cases, late_cases.c.keys(), rows)
+    by_id = {decision.id: decision for decision in found}
+    payees.remember_late(connection, [(by_id[e.decision_id], e.case_id) for e in happened])
     seal = Seal(connection)
     for event in happened:
         events.append_all(connection, seal, [event], requests.get(event.decision_id))

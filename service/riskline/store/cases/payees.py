@@ -6,9 +6,13 @@ import sqlalchemy as sa
 
 from riskline.domain import addresses
 from riskline.domain.batches import Decisions
+from riskline.domain.decisions import Decision
 from riskline.domain.transfers import Direction
 from riskline.store.backends import bulk
-from riskline.store.cases.tables import payees
+from riskline.store.cases.tables import cases, payees
+
+# Stands for an erased customer, whose refused recipients stay refused. No key has a space in front.
+ANYONE = " anyone"
 
 _PAID = bulk.Query(
     "SELECT customer, address FROM payees WHERE (case_id = '' OR EXISTS (SELECT 1 FROM cases "
@@ -22,13 +26,30 @@ _REFUSED = bulk.Query(
 
 
 def remember(connection: sa.Connection, made: Iterable[Decisions]) -> None:
+    rows = set()
+    for own in made:
+        for row, details in own.details.items():
+            if (screening := details.screening) and screening.direction is Direction.WITHDRAWAL:
+                pair = addresses.key(own.subject_ids[row]), screening.address
+                if not own.codes[row]:
+                    rows.add((*pair, ""))
+                # One that was cleared may have a case too, as in the audit sample.
+                if row in own.case_ids:
+                    rows.add((*pair, own.case_ids[row]))
+    _insert(connection, rows)
+
+
+def remember_late(connection: sa.Connection, opened: Iterable[tuple[Decision, str]]) -> None:
+    """Takes decisions with the cases that they have been given since."""
     rows = {
-        (addresses.key(own.subject_ids[row]), screening.address, case_id)
-        for own in made
-        for row, details in own.details.items()
-        if (screening := details.screening) and screening.direction is Direction.WITHDRAWAL
-        for case_id in [own.case_ids[row] if own.codes[row] else ""]
+        (addresses.key(made.subject_id), made.screening.address, case_id)
+        for made, case_id in opened
+        if made.screening and made.screening.direction is Direction.WITHDRAWAL
     }
+    _insert(connection, rows)
+
+
+def _insert(connection: sa.Connection, rows: set[tuple[str, str, str]]) -> None:
     bulk.insert_rows(connection, payees, payees.c.keys(), sorted(rows), on_conflict="DO NOTHING")
 
 
@@ -42,5 +63,14 @@ def paid_by(connection: sa.Connection, customers: Collection[str]) -> dict[str, 
 
 def refused(connection: sa.Connection, customers: Collection[str]) -> set[tuple[str, str]]:
     """The keys of customers and recipients, where such a payment stands ruled illicit."""
-    rows = _REFUSED.rows(connection, keys=list(customers))
+    rows = _REFUSED.rows(connection, keys=[*customers, ANYONE])
     return {(customer, addresses.key(address)) for customer, address in rows}
+
+
+def forget(connection: sa.Connection, customer: str) -> int:
+    """Returns how many rows went. A recipient that was ruled illicit is then refused to anyone."""
+    own = payees.c.customer == customer
+    illicit = sa.select(cases.c.id).where(cases.c.verdict == "ILLICIT")
+    kept = sa.select(payees.c.address, payees.c.case_id).where(own, payees.c.case_id.in_(illicit))
+    _insert(connection, {(ANYONE, address, case) for address, case in connection.execute(kept)})
+    return connection.execute(sa.delete(payees).where(own)).rowcount

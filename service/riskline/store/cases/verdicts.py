@@ -8,12 +8,23 @@ from riskline.domain.addresses import folded
 from riskline.store.backends import bulk
 
 _FINAL = bulk.Query(
-    "SELECT transaction_id, id FROM cases WHERE resolve_time IS NOT NULL "
+    "SELECT transaction_id, id, verdict FROM cases WHERE resolve_time IS NOT NULL "
     "AND transaction_id {keys} AND verdict <> 'CLEARED' ORDER BY resolve_time"
 )
 
 
 def latest_case_ids(connection: sa.Connection, transaction_ids: Collection[str]) -> dict[str, str]:
     """By folded id, and whichever model it was for."""
-    keys = list({spelled for name in transaction_ids for spelled in (name, folded(name))})
-    return {folded(name): case_id for name, case_id in _FINAL.rows(connection, keys=keys)}
+    return {name: case_id for name, (case_id, _) in _latest(connection, transaction_ids).items()}
+
+
+def holding(connection: sa.Connection, transaction_ids: Collection[str]) -> set[str]:
+    """The folded ids of those whose latest verdict does not release them."""
+    latest = _latest(connection, transaction_ids)
+    return {name for name, (_, verdict) in latest.items() if verdict != "LICIT"}
+
+
+def _latest(connection: sa.Connection, ids: Collection[str]) -> dict[str, tuple[str, str]]:
+    keys = list({spelled for name in ids for spelled in (name, folded(name))})
+    rows = _FINAL.rows(connection, keys=keys)
+    return {folded(name): (case_id, verdict) for name, case_id, verdict in rows}

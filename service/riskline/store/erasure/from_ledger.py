@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from riskline.domain.cases import EventKind
 from riskline.domain.errors import TamperedError
-from riskline.store.cases.tables import deferred_findings, payees, recheck_cases
+from riskline.store.cases import payees
+from riskline.store.cases.tables import deferred_findings, recheck_cases
 from riskline.store.erasure.customer import Customer
 from riskline.store.ledger import list_proof
 from riskline.store.ledger.list_tables import CHANGES, listed, once_listed, policies
@@ -47,7 +48,7 @@ def erase_entries(connection: sa.Connection, customer: Customer) -> dict[int, st
 def erase_rest(connection: sa.Connection, customer: Customer) -> int:
     """Returns how many rows went or changed."""
     key, hits = customer.key, window_hits.c
-    statements: list[sa.Delete | sa.Update] = [sa.delete(payees).where(payees.c.customer == key)]
+    statements: list[sa.Delete | sa.Update] = []
     # An address's windows count facts of its chain, and its recheck may find others' deposits.
     if not customer.is_address:
         owners = sa.select(hits.owner).where(hits.owner.endswith(f" {key}", autoescape=True))
@@ -62,6 +63,7 @@ def erase_rest(connection: sa.Connection, customer: Customer) -> int:
     for old, new in customer.renamed.items():
         statements.append(sa.update(rechecks).values(term=new).where(rechecks.c.term == old))
     count = sum(connection.execute(statement).rowcount for statement in statements)
+    count += payees.forget(connection, key)
 
     counted = sa.select(window_hits).where(hits.transaction_id.in_(list(customer.renamed)))
     for owner, time, name, content in connection.execute(counted).all():
