@@ -9,12 +9,14 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import ExitStack
+from functools import partial
 
 import grpc
 from prometheus_client.parser import text_string_to_metric_families
 
 from riskline.client import Client
 from riskline.domain import limits
+from tests.support.forked import Forked
 
 RISKLINE = (sys.executable, "-m", "riskline")
 PATIENCE = 90
@@ -25,16 +27,37 @@ def environment(extra=None):
     return inherited | (extra or {})
 
 
-def riskline(*arguments, env=None, command=RISKLINE, **options):
-    return subprocess.run(
-        [*command, *map(str, arguments)],
-        capture_output=True,
-        encoding="utf-8",
-        env=environment(env),
-        timeout=3 * PATIENCE,
-        check=False,
-        **options,
-    )
+def can_fork(command, env):
+    """Other variables are read as Python or a library starts, so they need a new interpreter."""
+    return command is None and all(name.startswith(("RISKLINE_", "XDG_")) for name in env or ())
+
+
+def riskline(*arguments, env=None, command=None, cwd=None, **options):
+    """Given a `command`, such as RISKLINE, it starts from nothing, as a user's does."""
+    arguments = list(map(str, arguments))
+    if options or not can_fork(command, env):
+        return subprocess.run(
+            [*(command or RISKLINE), *arguments],
+            capture_output=True,
+            encoding="utf-8",
+            env=environment(env),
+            cwd=cwd,
+            timeout=3 * PATIENCE,
+            check=False,
+            **options,
+        )
+    with (
+        tempfile.TemporaryFile("a+", encoding="utf-8") as stdout,
+        tempfile.TemporaryFile("a+", encoding="utf-8") as stderr,
+    ):
+        process = Forked(arguments, env=environment(env), cwd=cwd, stdout=stdout, stderr=stderr)
+        try:
+            status = process.wait(3 * PATIENCE)
+        finally:
+            process.send_signal(signal.SIGKILL)
+        stdout.seek(0)
+        stderr.seek(0)
+        return subprocess.CompletedProcess(arguments, status, stdout.read(), stderr.read())
 
 
 def refusal(result):
@@ -55,22 +78,26 @@ def eventually(condition):
 
 
 class Server:
-    def __init__(self, database, *arguments, env=None, command=RISKLINE, cwd=None):
+    def __init__(self, database, *arguments, env=None, command=None, cwd=None):
         self.database = database
         self._resources = ExitStack()
         self._log = self._resources.enter_context(tempfile.NamedTemporaryFile("a+"))  # noqa: SIM115
         ports = {"RISKLINE_PORT": "0", "RISKLINE_HTTP_PORT": "0", "RISKLINE_DATABASE": database}
-        self.process = subprocess.Popen(
-            [*command, "serve", *map(str, arguments)],
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            text=True,
-            env=environment(ports | (env or {})),
-            cwd=cwd,
-            start_new_session=True,
-        )
+        arguments = ["serve", *map(str, arguments)]
+        reading, writing = os.pipe()
+        self.stdout = self._resources.enter_context(os.fdopen(reading))
+        with os.fdopen(writing, "w") as stdout:
+            start = (
+                partial(Forked, arguments)
+                if can_fork(command, env)
+                else partial(
+                    subprocess.Popen, [*(command or RISKLINE), *arguments], process_group=0
+                )
+            )
+            env = environment(ports | (env or {}))
+            self.process = start(env=env, cwd=cwd, stdout=stdout, stderr=self._log)
         self.banner = ""
-        for line in self.process.stdout:
+        for line in self.stdout:
             self.banner += line
             if " review list" in line:
                 break
@@ -89,7 +116,6 @@ class Server:
     def __exit__(self, *_):
         if self.process.poll() is None:
             self.kill()
-        self.process.stdout.close()
         self._resources.close()
 
     @property

@@ -1,0 +1,15 @@
+"""What `forked` imports once. It must open no channel or session, whose threads a fork loses."""
+
+import gc
+import os
+
+os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+
+import riskline.cli.app
+import riskline.jobs.embedded
+import riskline.jobs.screening
+import riskline.server.launch
+import riskline.training.pipeline  # noqa: F401
+
+# Or a child's first collection would copy every page.
+gc.freeze()
