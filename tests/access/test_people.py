@@ -88,7 +88,7 @@ def test_keys_commands_make_a_new_database_and_upgrade_no_other(database_url, mo
     assert round((expiry - ids.now()) / DAY) == 90
     assert keys.Key("", b"", "", Role.ADMIN, 0, None, expiry).expiry[:10] in run("list").stdout
 
-    run_sql(database_url, "UPDATE alembic_version SET version_num = '0010'")
+    run_sql(database_url, "UPDATE alembic_version SET version_num = '0009'")
     for command in (create, ("list",), ("revoke", key_id), ("unlink", "first")):
-        assert "has format 0010" in str(run(*command).exception)
-    assert run_sql(database_url, "SELECT version_num FROM alembic_version") == [("0010",)]
+        assert "has format 0009" in str(run(*command).exception)
+    assert run_sql(database_url, "SELECT version_num FROM alembic_version") == [("0009",)]

@@ -89,7 +89,9 @@ def test_every_route_is_refused_without_the_right_role(sqlite_url):
             assert analyst.send(path, form).status == (303 if redirects else 200), path
         for action in ("free", "deny"):
             assert analyst.send(f"/cases/{case.id}", {"action": action}).status == 403
-        assert [actor for _, actor in history(client, case)] == ["", "analyst", "analyst"]
+        # Both exported the evidence, and only the analyst changed anything.
+        actors = [actor for _, actor in history(client, case)]
+        assert sorted(actors) == ["", "analyst", "analyst", "analyst", "b"]
 
 
 def test_a_sign_in_ends_on_every_worker_when_it_expires_or_its_key_is_revoked(sqlite_url):

@@ -35,7 +35,8 @@ def settled(released):
         for case in desk.queue(CaseFilter((CaseState.AWAITING_APPROVAL,)), None, 1000):
             desk.apply(rules.approve, Command(case.id, "another"))
         for case in desk.queue(CaseFilter(), None, 1000):
-            desk.apply(rules.resolve, Command(case.id, "analyst", verdict=Verdict.LICIT))
+            release = Command(case.id, "analyst", verdict=Verdict.LICIT, revision=case.revision)
+            desk.apply(rules.resolve, release)
         yield database
 
 

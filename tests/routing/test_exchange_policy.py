@@ -84,8 +84,8 @@ def test_an_alert_adds_a_low_priority_case_and_holds_nothing(client, server, hol
     assert (case.priority, case.audit) == (Priority.PRIORITY_LOW, False)
     assert client.get_decision(decision.id).outcome == Outcome.OUTCOME_RELEASE
     page = server.get(f"/cases/{case.id}")[1]
-    assert "alert: gambling" in page
-    assert "from gambling" in page
+    assert "raised the alert gambling" in page
+    assert "From gambling:" in page
 
 
 def test_no_try_at_a_withdrawal_counts_as_clean_money(client, server, holder):
@@ -147,7 +147,7 @@ def test_a_recipient_that_only_looks_like_a_paid_one_is_reviewed(client, holder)
     for held in check(twin), check(twin):
         assert (held.causes, held.screening.looks_like) == ([Cause.CAUSE_LOOK_ALIKE], holder)
     assert check(holder).route == Route.ROUTE_CLEAR
-    client.resolve_case(held.case_id, Verdict.VERDICT_LICIT)
+    client.resolve_case(client.get_case(held.case_id).case, Verdict.VERDICT_LICIT)
     assert check(twin).route == Route.ROUTE_CLEAR
 
 
