@@ -2,22 +2,38 @@
 
 import fcntl
 import os
+import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import psutil
+import psycopg
 import pytest
 
 from loadtests.plumbing.postgresql import Postgresql, programs
-from riskline.client import UnavailableError
+from riskline.client import Transfer, UnavailableError
 from riskline.store import bundles
+from riskline.store.backends.bulk import Lock
 from riskline.store.backends.database import Database
 from tests.support.accounts import BUNDLE, transaction
 from tests.support.casework import open_case
 from tests.support.load import Load
 from tests.support.server import Server, eventually, riskline
 from tests.support.stored import assert_verifies, run_sql
+
+_IMPATIENT = """
+from riskline.cli.app import main
+from riskline.store.backends import waits
+waits.STUCK_SECONDS = 2
+main()
+"""
+
+
+def impatient_server(url):
+    return Server(url, command=(sys.executable, "-c", _IMPATIENT))
 
 
 def assert_unready_while(server, stuck):
@@ -46,16 +62,81 @@ def lock_file_held(url):
 
 
 def test_a_held_lock_file_makes_the_service_unready(sqlite_url):
-    with Server(sqlite_url) as server:
+    with impatient_server(sqlite_url) as server:
         assert_unready_while(server, lock_file_held(sqlite_url))
 
 
 def test_an_idle_service_notices_a_held_write_lock(sqlite_url, sqlite_store):
-    with Server(sqlite_url) as server:
+    with impatient_server(sqlite_url) as server:
         sqlite_store.execute("BEGIN IMMEDIATE")
         eventually(lambda: server.get("/readyz")[0] == 503)
         sqlite_store.execute("ROLLBACK")
         eventually(lambda: server.get("/readyz")[0] == 200)
+
+
+@contextmanager
+def paused(url):
+    """Every process of that server, which must be the test's own."""
+    with psycopg.connect(url) as connection:
+        postmaster = psutil.Process(connection.info.backend_pid).parent()
+    postmaster.send_signal(signal.SIGSTOP)
+    processes = [postmaster, *postmaster.children()]
+
+    def signal_all(number):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+    try:
+        signal_all(signal.SIGSTOP)
+        yield
+    finally:
+        signal_all(signal.SIGCONT)
+
+
+@pytest.fixture(scope="module")
+def on_postgresql(postgresql):
+    with impatient_server(postgresql.new_database()) as server:
+        yield server
+
+
+def test_an_idle_service_notices_a_frozen_replica_that_holds_the_ledger(on_postgresql):
+    server = on_postgresql
+    with psycopg.connect(server.database) as frozen:
+        frozen.execute(f"SELECT pg_advisory_xact_lock({Lock.LEDGER})")
+        eventually(lambda: server.get("/readyz")[0] == 503)
+    eventually(lambda: server.get("/readyz")[0] == 200)
+
+
+def test_calls_behind_a_frozen_replica_are_told_that_the_store_is_stuck(on_postgresql):
+    server = on_postgresql
+    sent = [Transfer(hash="h", sender="them", recipient="us", amount="1", time={"seconds": 1})]
+    with ThreadPoolExecutor(2) as pool, psycopg.connect(server.database) as frozen:
+        frozen.execute(f"SELECT pg_advisory_xact_lock({Lock.LEDGER})")
+        calls = server.client.score_transfers, server.client.record_transfers
+        for waiting in [pool.submit(call, sent) for call in calls]:
+            # PostgreSQL's own, later, timeout has other words.
+            with pytest.raises(UnavailableError, match="does not answer writes"):
+                waiting.result()
+    eventually(lambda: server.get("/readyz")[0] == 200)
+    assert server.client.score_transfers(sent)
+
+
+def test_every_call_to_a_paused_postgresql_is_answered(on_postgresql):
+    server, client = on_postgresql, on_postgresql.client
+    case = open_case(client)
+    calls = [
+        lambda: client.score([transaction()]),
+        lambda: client.comment_on_case(case, "held"),
+        *[lambda: client.get_case(case.id)] * 20,
+    ]
+    with ThreadPoolExecutor(len(calls)) as pool, paused(server.database):
+        for waiting in [pool.submit(call) for call in calls]:
+            with pytest.raises(UnavailableError, match="the store"):
+                waiting.result()
+        eventually(lambda: server.get("/readyz")[0] == 503)
+    eventually(lambda: server.get("/readyz")[0] == 200)
+    assert client.score([transaction()])
 
 
 @pytest.mark.usefixtures("postgresql")
@@ -73,7 +154,7 @@ def test_a_lost_standby_a_brief_outage_and_a_promotion_lose_nothing(tmp_path):
             eventually(primary.has_synchronous_standby)
             hosts = f"host=127.0.0.1,127.0.0.1&port={primary.port},{standby.port}"
             url = f"postgresql://riskline@/{name}?{hosts}"
-            with Server(url) as server:
+            with impatient_server(url) as server:
                 assert_unready_while(server, standby_lost())
                 with Load(server.address, callers=3, retries=100) as load:
                     load.wait_for_decisions(100)

@@ -27,14 +27,11 @@ def test_migrations_reproduce_the_schema(database):
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 
 
-def test_every_commit_is_synced(database):
-    def settings(connection):
-        sqlite = connection.dialect.name == "sqlite"
-        wanted = {"PRAGMA journal_mode": "wal", "PRAGMA synchronous": 2}
-        wanted = wanted if sqlite else {"SHOW synchronous_commit": "on"}
-        return wanted, {query: connection.exec_driver_sql(query).scalar() for query in wanted}
-
-    wanted, found = database.write(settings)
+def test_every_sqlite_commit_is_synced(sqlite_url):
+    """PostgreSQL's are in test_postgresql.py."""
+    wanted = {"PRAGMA journal_mode": "wal", "PRAGMA synchronous": 2}
+    with closing(Database(sqlite_url)) as database:
+        found = database.write(lambda c: {q: c.exec_driver_sql(q).scalar() for q in wanted})
     assert found == wanted
 
 

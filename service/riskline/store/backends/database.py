@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import os
 import sqlite3
 import tempfile
@@ -23,13 +22,13 @@ from alembic.util import CommandError
 from riskline.domain.errors import InvalidInputError, UnavailableError, quoted
 from riskline.store.backends.postgresql import Postgresql
 from riskline.store.backends.sqlite import Sqlite
+from riskline.store.backends.waits import Waits
 from riskline.store.migrations import ledger_move
 from riskline.store.tables import probes
 
 _log = logging.getLogger(__name__)
 
-# A write that has waited this long makes the service unready, and further writes are refused.
-STUCK_SECONDS = 6.0
+_STUCK_POLL_SECONDS = 0.25
 _QUIET_SECONDS = 2.0
 _ATTEMPTS = 8
 _WRITER_THREADS = 8
@@ -48,14 +47,13 @@ class Database:
         address = _parse(url)
         self.location = address.set(query={}).render_as_string(hide_password=True)
         self._write_failed, self._written = False, time.monotonic()
-        # For each thread that waits on the store to begin or to commit: since when.
-        self._waiting: dict[int, float] = {}
+        self._waits = Waits()
         self._threads = ThreadPoolExecutor(max_workers=_WRITER_THREADS)
         local = address.drivername == "sqlite"
         if local and not create and not Path(str(address.database)).is_file():
             raise InvalidInputError(f"{self.location} does not exist; check --database")
         try:
-            self._backend = Sqlite(address) if local else Postgresql(address)
+            self._backend = Sqlite(address) if local else Postgresql(address, self._waits)
             self._turns = threading.Semaphore(self._backend.writers)
             self._failures = (sa.exc.DBAPIError, sa.exc.TimeoutError, self._backend.driver_error)
             self._check_ownership(may_be_empty=create)
@@ -67,8 +65,7 @@ class Database:
     @property
     def is_stuck(self) -> bool:
         """A held lock or a lost standby makes a write hang instead of fail."""
-        since = min(tuple(self._waiting.values()), default=math.inf)
-        return time.monotonic() - since > STUCK_SECONDS
+        return self._waits.any_is_stuck
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -88,9 +85,9 @@ class Database:
         again after a crash need not be `synced`: it is lost whole, or kept by the next sync.
         """
         while True:
-            if self._waiting and self.is_stuck:
+            if self.is_stuck:
                 raise stuck()
-            if self._turns.acquire(timeout=0.25):
+            if self._turns.acquire(timeout=_STUCK_POLL_SECONDS):
                 break
         try:
             attempt = 1
@@ -106,12 +103,39 @@ class Database:
             self._turns.release()
 
     async def changing(self, function: Callable[..., _Result], *arguments: object) -> _Result:
-        """Runs a function that writes, on threads that no reader waits for."""
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads, function, *arguments)
+        """Runs a function that writes, on threads that no reader waits for.
+
+        If that gets stuck, its caller is told so, and a retry finds whatever it commits later.
+        """
+        thread = 0
+
+        def run() -> _Result:
+            nonlocal thread
+            thread = threading.get_ident()
+            return function(*arguments)
+
+        running = asyncio.get_running_loop().run_in_executor(self._threads, run)
+        try:
+            while not (await asyncio.wait([running], timeout=_STUCK_POLL_SECONDS))[0]:
+                if self._waits.is_stuck(thread) if thread else self.is_stuck:
+                    raise stuck()
+            return running.result()
+        finally:
+            running.cancel()
+
+    def confirm(self) -> None:
+        """Returns once all that was read so far is safe from a failover.
+
+        A commit whose wait for the standby was cut short is visible, although it may yet be lost.
+        """
+        if isinstance(self._backend, Postgresql):
+            self.write(lambda _: None)
 
     def check_writable(self) -> None:
         """A full or stuck store still answers reads, so only a write proves health."""
+        if isinstance(self._backend, Postgresql):
+            # Other writes go on while a frozen replica holds the ledger's lock.
+            self.write(self._backend.pass_locks, synced=False)
         size = _PROBE_BYTES if self._write_failed else 1
 
         def probe(connection: Connection) -> None:
@@ -156,16 +180,14 @@ class Database:
         self._backend.close()
 
     def _attempt(self, work: Callable[[Connection], _Result], alone: bool, synced: bool) -> _Result:
-        thread = threading.get_ident()
-        self._waiting[thread] = time.monotonic()
-        try:
-            with self._backend.writing(alone=alone, synced=synced) as connection:
-                del self._waiting[thread]
-                result = work(connection)
-                self._waiting[thread] = time.monotonic()
-        finally:
-            self._waiting.pop(thread, None)
-        self._written = time.monotonic()
+        with (
+            self._waits.waiting(),
+            self._backend.writing(alone=alone, synced=synced, confirming=synced) as connection,
+            self._waits.working(),
+        ):
+            result = work(connection)
+        if synced:
+            self._written = time.monotonic()
         return result
 
     def _unavailable(self, error: Exception) -> UnavailableError:

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from riskline.domain.errors import InvalidInputError, UnavailableError
 from riskline.store.backends.bulk import Lock, driver, hold
+from riskline.store.backends.waits import Waits
 
 # A server or a network that goes silent must fail calls, not hang them.
 _CONNECTION = {
@@ -24,12 +25,25 @@ _CONNECTION = {
     "target_session_attrs": "read-write",
 }
 _SESSION = (
-    "synchronous_commit = on",
+    # A cancelled commit is told only as a warning.
+    "client_min_messages = warning",
     "lock_timeout = '20s'",
     # Compiling a query takes longer than running any of ours.
     "jit = off",
     # A frozen replica must not keep its locks.
     "idle_in_transaction_session_timeout = '15s'",
+)
+# In each transaction, since a session's setting would hide the operator's later ones.
+_SET_DURABILITY = (
+    "SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit') "
+    "WHEN 'remote_apply' THEN 'remote_apply' ELSE '{}' END, true), "
+    "txid_current_if_assigned() IS NULL"
+)
+_CHANGE_SOMETHING = "INSERT INTO probes VALUES (''); DELETE FROM probes WHERE content = ''"
+# Each is let go within the same message, so that a frozen prober holds none.
+_PASS_LOCKS = "SAVEPOINT probe; " + "".join(
+    f"SELECT pg_advisory_xact_lock_shared({lock}); ROLLBACK TO probe; "
+    for lock in (Lock.LEDGER, Lock.WINDOWS, Lock.PRUNING, Lock.SEAL)
 )
 # A unique or foreign key that another writer changed first, and a deadlock.
 _RACES = ("23505", "23503", "40P01")
@@ -38,11 +52,13 @@ _RACES = ("23505", "23503", "40P01")
 class Postgresql:
     writers = 6
 
-    def __init__(self, address: sa.URL) -> None:
+    def __init__(self, address: sa.URL, waits: Waits) -> None:
         if importlib.util.find_spec("psycopg") is None:
             raise InvalidInputError(
                 "PostgreSQL needs the postgres extra; run: pip install 'psycopg[binary]'"
             )
+        from riskline.store.backends.postgresql_connection import Connector
+
         self._address = address
         # Apart, so that writers who wait never take the connections of readers.
         self._readers, self._writers = (
@@ -57,6 +73,16 @@ class Postgresql:
             for isolation in ("REPEATABLE READ", "READ COMMITTED")
         )
         self.driver_error: type[Exception] = self._readers.dialect.loaded_dbapi.Error
+        connector = Connector()
+
+        @sa.event.listens_for(self._readers, "do_connect")
+        def connect_reader(_dialect: Any, _record: Any, _arguments: Any, options: Any) -> Any:
+            return connector.connect(options)
+
+        @sa.event.listens_for(self._writers, "do_connect")
+        def connect_writer(_dialect: Any, _record: Any, _arguments: Any, options: Any) -> Any:
+            return connector.connect(options, waits.waiting)
+
         for engine in (self._readers, self._writers):
             sa.event.listen(engine, "connect", _configure)
 
@@ -67,15 +93,27 @@ class Postgresql:
         return self._readers.begin()
 
     @contextmanager
-    def writing(self, *, alone: bool, synced: bool = True) -> Iterator[sa.Connection]:
+    def writing(
+        self, *, alone: bool, synced: bool = True, confirming: bool = False
+    ) -> Iterator[sa.Connection]:
+        """When `confirming`, even work that changes nothing waits for the standby.
+
+        It may be a retry, which has found what a cancelled commit left on the primary alone.
+        """
         with self._writers.begin() as connection:
-            if not synced:
-                driver(connection).execute("SET LOCAL synchronous_commit = off")
             if alone:
                 # A long migration on another replica is worth waiting for.
                 connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
                 hold(connection, Lock.ALONE)
             yield connection
+            raw = driver(connection)
+            _, unchanged = raw.execute(_SET_DURABILITY.format("on" if synced else "off")).fetchone()
+            if unchanged and confirming:
+                raw.execute(_CHANGE_SOMETHING, prepare=False)
+
+    def pass_locks(self, connection: sa.Connection) -> None:
+        """Returns once it has had each lock that calls need."""
+        driver(connection).execute(_PASS_LOCKS, prepare=False)
 
     def reconnect(self) -> None:
         """After one connection has failed, the idle ones lead to the same lost or demoted host."""

@@ -65,7 +65,10 @@ class Sqlite:
             self._idle_readers.append(connection)
 
     @contextmanager
-    def writing(self, *, alone: bool, synced: bool = True) -> Iterator[sa.Connection]:
+    def writing(
+        self, *, alone: bool, synced: bool = True, confirming: bool = False
+    ) -> Iterator[sa.Connection]:
+        """A file has no standby to confirm anything."""
         if self._writer is None:
             self._writer = self._open_writer()
             self._synced = True
