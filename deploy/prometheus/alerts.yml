@@ -95,6 +95,22 @@ groups:
           summary: "An event has waited {{ $value | humanizeDuration }} for endpoint {{ $labels.endpoint }}."
           runbook: docs/monitoring.md#risklinewebhookbehind
 
+      - alert: RisklineWebhookPaused
+        expr: max by (job, endpoint) (riskline_webhook_paused) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Endpoint {{ $labels.endpoint }} answered 410, and is sent nothing."
+          runbook: docs/monitoring.md#risklinewebhookpaused
+
+      - alert: RisklineWebhookStranded
+        expr: max by (job, endpoint) (riskline_webhook_stranded) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Endpoint {{ $labels.endpoint }} is owed events, and no service has it."
+          runbook: docs/monitoring.md#risklinewebhookstranded
+
   - name: riskline-model-and-queue
     rules:
       # An old list of allowed addresses or services lets nothing new through.

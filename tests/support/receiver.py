@@ -20,6 +20,7 @@ class Receiver(ThreadingHTTPServer):
         self.server_bind()
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.posts, self.status_for = [], lambda post: 200
+        self.reply_headers = {"location": "/moved"}
         self._thread = threading.Thread(target=self.serve_forever, args=[0.02], daemon=True)
 
     def listen(self):
@@ -39,7 +40,8 @@ class _Handler(BaseHTTPRequestHandler):
         post = Post(self.path, dict(self.headers), body)
         self.server.posts.append(post)
         self.send_response(self.server.status_for(post))
-        self.send_header("location", "/moved")
+        for name, value in self.server.reply_headers.items():
+            self.send_header(name, value)
         self.send_header("content-length", "0")
         with suppress(ConnectionError):
             self.end_headers()

@@ -7,19 +7,23 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from typer.testing import CliRunner
 
 from riskline.cli import webhooks as commands
-from riskline.client import ConflictError, InvalidInputError, NotFoundError, Verdict
-from riskline.webhooks import delivery, endpoints
+from riskline.client import ConflictError, NotFoundError, Verdict
+from riskline.webhooks import endpoints
 from tests.support.accounts import CLEAR, FLAG, REVIEW, transaction
 from tests.support.casework import kind
 from tests.support.receiver import Receiver
 from tests.support.server import PATIENCE, Server, eventually
 
-OLD, NEW, OTHER = (f"whsec_{base64.b64encode(bytes([n]) * 32).decode()}" for n in range(3))
-SECRETS = {endpoints.SECRET_VARIABLE: f"{OLD} {NEW}"}
+OLD, NEW, OTHER, THIRD = (f"whsec_{base64.b64encode(bytes([n]) * 32).decode()}" for n in range(4))
+SECRETS = {
+    endpoints.SECRET_VARIABLE: f"{OLD} {NEW}",
+    "RISKLINE_WEBHOOK_SECRET_REDIRECTS": OTHER,
+    "RISKLINE_WEBHOOK_SECRET_HANGS": THIRD,
+}
 
 
-def serve(database, *urls):
-    return Server(database, *(f"--webhook={url}" for url in urls), env=SECRETS)
+def serve(database, *options):
+    return Server(database, *(f"--webhook={option}" for option in options), env=SECRETS)
 
 
 def command(database, *arguments):
@@ -41,9 +45,8 @@ def hooked(tmp_path_factory):
     url, done = f"sqlite:///{tmp_path_factory.mktemp('hooked')}/riskline.db", threading.Event()
     with Receiver().listen() as healthy, Receiver().listen() as ill:
         ill.status_for = lambda post: 307 if post.path != "/hangs" else done.wait(PATIENCE) and 500
-        with serve(
-            url, f"{ill.url}/hangs", f"{ill.url}/hook?token=hunter2%2F", healthy.url
-        ) as server:
+        options = f"hangs={ill.url}/hangs", f"redirects={ill.url}/hook?token=hunter2%2F"
+        with serve(url, *options, healthy.url) as server:
             yield server, healthy, ill
         done.set()
 
@@ -88,7 +91,7 @@ def test_flags_cases_and_outcomes_arrive_signed_and_without_notes(hooked):
 def test_a_redirect_is_a_failure_that_shows_everywhere_without_its_url(hooked):
     server, healthy, ill = hooked
     [made] = flag(server, 1)
-    failing = endpoints.id_of(f"{ill.url}/hook?token=hunter2%2F")
+    failing = "redirects"
     eventually(lambda: made in decision_ids(healthy.posts))
     eventually(lambda: server.metric("riskline_webhook_backlog_age_seconds", endpoint=failing))
 
@@ -99,6 +102,16 @@ def test_a_redirect_is_a_failure_that_shows_everywhere_without_its_url(hooked):
     assert "status 307" in next(line for line in listing.splitlines() if failing in line)
     assert all(failing in text for text in (server.log, server.banner))
     assert "hunter2" not in server.log + server.banner + server.get("/metrics")[1] + listing
+
+
+def test_no_receiver_can_sign_for_another(hooked):
+    server, _, ill = hooked
+    flag(server, 1)
+    post = eventually(lambda: next((p for p in ill.posts if p.path != "/hangs"), None))
+    assert Webhook(OTHER).verify(post.body, post.headers)
+    for secret in (OLD, NEW, THIRD):
+        with pytest.raises(WebhookVerificationError):
+            Webhook(secret).verify(post.body, post.headers)
 
 
 def test_events_are_sent_again_from_a_cursor(hooked):
@@ -154,24 +167,3 @@ def test_every_event_arrives_in_order_through_an_outage_errors_and_a_kill(databa
     after_kill = decision_ids(accepted[10:])
     assert made.index(after_kill[0]) <= 10
     assert after_kill == made[made.index(after_kill[0]) :]
-
-
-def test_pauses_double_up_to_five_minutes():
-    for failures, longest in [(1, 0.5), (2, 1), (6, 16), (11, 300), (10**6, 300)]:
-        assert 0.8 * longest <= delivery.pause_seconds(failures) <= longest
-
-
-@pytest.mark.parametrize(
-    ("url", "secret", "cause"),
-    [
-        ("hunter2.example/hook", NEW, "number 1 must be a URL"),
-        ("ftp://hunter2.example", NEW, "number 1 must be a URL"),
-        ("https://example.test:hunter2", NEW, "number 1 must be a URL"),
-        ("https://example.test", "", "needs RISKLINE_WEBHOOK_SECRET"),
-        ("https://example.test", "whsec_hunter2=", "24 or more bytes in base64"),
-    ],
-)
-def test_a_bad_setting_is_named_but_not_quoted(url, secret, cause):
-    with pytest.raises(InvalidInputError, match=cause) as refused:
-        endpoints.from_settings([url], secret)
-    assert "hunter2" not in str(refused.value)

@@ -39,7 +39,7 @@ spec:
           envFrom:
             - configMapRef:
                 name: riskline-settings
-            # RISKLINE_WEBHOOK and RISKLINE_WEBHOOK_SECRET.
+            # RISKLINE_WEBHOOK, and each endpoint's secret, such as RISKLINE_WEBHOOK_SECRET.
             - secretRef:
                 name: riskline-webhooks
                 optional: true

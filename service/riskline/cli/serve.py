@@ -111,7 +111,11 @@ def serve(
     ] = None,
     webhook: Annotated[
         list[str] | None,
-        _setting("webhook", "Gets events, signed with RISKLINE_WEBHOOK_SECRET.", metavar="URL"),
+        _setting(
+            "webhook",
+            "Gets events, signed with RISKLINE_WEBHOOK_SECRET, or its own ..._SECRET_<NAME>.",
+            metavar="[NAME=]URL",
+        ),
     ] = None,
     explorer: Annotated[
         list[str] | None,
@@ -195,7 +199,7 @@ def serve(
         shutdown_delay_seconds=shutdown_delay_seconds,
         log_format=log_format,
         log_calls=log_calls,
-        webhooks=endpoints.from_settings(webhook or [], os.getenv(endpoints.SECRET_VARIABLE, "")),
+        webhooks=endpoints.from_settings(webhook or [], os.environ),
         sources=sources.from_options(
             explorer or (), node or (), confirmations or (), start_block or (), explorer_rate
         ),

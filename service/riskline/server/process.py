@@ -81,7 +81,7 @@ async def _serve(
                 f"{scheme}://{ports.endpoint(address, http_port)}",
                 parts.database.location,
                 [f"{m.name} {m.bundle.version} ({m.runtime} on {m.device})" for m in live],
-                [endpoint.id for endpoint in settings.webhooks],
+                [endpoint.name for endpoint in settings.webhooks],
             )
         )
 

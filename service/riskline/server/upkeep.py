@@ -13,6 +13,7 @@ from riskline.review.rechecks import Rechecks
 from riskline.review.waiting import Waiting
 from riskline.routing import list_urls
 from riskline.store.log import earlier, lookups
+from riskline.webhooks.backlogs import Backlogs
 
 _log = logging.getLogger(__name__)
 
@@ -20,6 +21,7 @@ _STORE_SECONDS = 0.5
 _DRIFT_SECONDS = 2.0
 _SHORT_SECONDS = 0.2
 _DOWNLOAD_SECONDS = 1.0
+_BACKLOG_SECONDS = 5.0
 
 
 class Upkeep:
@@ -30,7 +32,8 @@ class Upkeep:
         self._parts, self._publish = parts, publish
         self._rechecks = Rechecks(parts.ledger, parts.desk.settings, parts.metrics)
         self._waiting = Waiting(parts.ledger, parts.desk.settings, parts.scorer.decide_again)
-        self._threads = ThreadPoolExecutor(max_workers=5)
+        self._backlogs = Backlogs(parts.database, parts.metrics)
+        self._threads = ThreadPoolExecutor(max_workers=6)
         self._store_answers = self._sealing = True
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -40,7 +43,7 @@ class Upkeep:
         chores |= {self._drift: _DRIFT_SECONDS, self._readiness: _SHORT_SECONDS}
         chores |= {self._index: _SHORT_SECONDS, self._work_off: _SHORT_SECONDS}
         chores |= {self._decide_again: _STORE_SECONDS}
-        chores |= {self._download_lists: _DOWNLOAD_SECONDS}
+        chores |= {self._download_lists: _DOWNLOAD_SECONDS, self._webhooks: _BACKLOG_SECONDS}
         self._tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores.items()]
 
     async def go_unready(self) -> None:
@@ -92,6 +95,10 @@ class Upkeep:
     async def _download_lists(self) -> None:
         with contextlib.suppress(UnavailableError):
             await list_urls.refresh_next(self._parts.database)
+
+    async def _webhooks(self) -> None:
+        with contextlib.suppress(UnavailableError):
+            await asyncio.get_running_loop().run_in_executor(self._threads, self._backlogs.measure)
 
     def _seal(self) -> bool:
         self._sealing = self._sealing and self._parts.database.write(earlier.seal_step)

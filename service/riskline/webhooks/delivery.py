@@ -7,13 +7,13 @@ After a failure the row stays closed to all for a while, so a restart does not r
 import asyncio
 import logging
 import os
-import random
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from http import HTTPStatus
+from typing import Any, NamedTuple, TypeVar
 
 import aiohttp
 import yarl
@@ -25,7 +25,7 @@ from riskline.store import webhooks
 from riskline.store.backends.database import Database
 from riskline.store.log import cursors, events
 from riskline.telemetry.metrics import Metrics
-from riskline.webhooks import messages
+from riskline.webhooks import messages, pauses
 from riskline.webhooks.endpoints import Endpoint
 
 _log = logging.getLogger(__name__)
@@ -34,13 +34,16 @@ _REPLY_SECONDS = 15
 _POLL_SECONDS, _CLOSED_POLL_SECONDS = 0.25, 2.0
 _SAVE_SECONDS = 1.0
 _LEASE_SECONDS = 6.0
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 300.0
 _EVENTS_AT_ONCE = 100
-_MEASURE_SECONDS = 5.0
-# Counting a dead endpoint's whole backlog would cost more the longer it stayed dead.
-_MOST_COUNTED = 10_000
+_MARK_SECONDS = 5.0
 
 _Result = TypeVar("_Result")
+
+
+class _Failure(NamedTuple):
+    cause: str
+    retry_after: str = ""
+    is_gone: bool = False
 
 
 @asynccontextmanager
@@ -48,10 +51,9 @@ async def delivering(
     endpoints: Sequence[Endpoint], database: Database, metrics: Metrics
 ) -> AsyncIterator[None]:
     """Enter it before the first call is served, so that a new endpoint misses no event."""
-    for endpoint in endpoints:
-        webhooks.enrol(database, endpoint.id)
-    meters = _Meters(metrics)
-    couriers = [_Courier(endpoint, database, meters) for endpoint in endpoints]
+    webhooks.enrol(database, {endpoint.name: endpoint.url_digest for endpoint in endpoints})
+    attempts = metrics.counter("webhook_attempts", "Requests to an endpoint.", "endpoint", "result")
+    couriers = [_Courier(endpoint, database, attempts) for endpoint in endpoints]
     tasks = [asyncio.create_task(courier.run()) for courier in couriers]
     try:
         yield
@@ -61,40 +63,23 @@ async def delivering(
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def pause_seconds(failures: int) -> float:
-    doubled = _FIRST_PAUSE_SECONDS * 2.0 ** min(failures - 1, 20)
-    return min(doubled, _LONGEST_PAUSE_SECONDS) * random.uniform(0.8, 1.0)
-
-
-class _Meters:
-    def __init__(self, metrics: Metrics) -> None:
-        self.attempts = metrics.counter(
-            "webhook_attempts", "Requests to an endpoint.", "endpoint", "result"
-        )
-        self.backlog = metrics.gauge(
-            "webhook_backlog_events", f"Undelivered, up to {_MOST_COUNTED:,}.", "endpoint"
-        )
-        self.age = metrics.gauge(
-            "webhook_backlog_age_seconds", "Of the oldest undelivered event.", "endpoint"
-        )
-
-
 class _Courier:
     """Has its own connection and threads, so that its endpoint can delay nobody else."""
 
-    def __init__(self, endpoint: Endpoint, database: Database, meters: _Meters) -> None:
-        self._endpoint, self._id = endpoint, endpoint.id
+    def __init__(self, endpoint: Endpoint, database: Database, attempts: Any) -> None:
+        self._endpoint = endpoint
         # As it was given: normalising its escapes would spoil a signed URL.
         self._url = yarl.URL(endpoint.url, encoded=True)
-        self._database, self._meters = database, meters
-        self._name = secrets.token_hex(8)
+        self._database = database
+        self._attempts = attempts
+        self._holder = secrets.token_hex(8)
         self._threads = ThreadPoolExecutor(max_workers=3)
         # What the store holds, and how far this turn has come since.
-        self._saved = self._reached = webhooks.Progress(self._id, 0)
+        self._saved = self._reached = webhooks.Progress(endpoint.name, 0)
 
     async def run(self) -> None:
         for result in ("delivered", "failed"):
-            self._meters.attempts(self._id, result)
+            self._attempts(self._endpoint.name, result)
         async with aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(total=_REPLY_SECONDS),
             auto_decompress=False,
@@ -102,25 +87,28 @@ class _Courier:
             headers={"user-agent": "riskline"},
         ) as self._session:
             await asyncio.gather(
-                _repeat(self._take_turn, _POLL_SECONDS), _repeat(self._measure, _MEASURE_SECONDS)
+                _repeat(self._take_turn, _POLL_SECONDS), _repeat(self._mark_served, _MARK_SECONDS)
             )
 
     async def _take_turn(self) -> None:
-        self._saved = self._reached = (await self._ask(webhooks.every))[self._id]
+        self._saved = self._reached = await self._progress()
+        if self._saved.gone_digest == self._endpoint.url_digest:
+            await asyncio.sleep(_CLOSED_POLL_SECONDS)
+            return
         if (closed := (self._saved.free_time - ids.now()) / SECOND) > 0:
             # Not for all of it, since a resend or the end of another's turn opens the row early.
             await asyncio.sleep(min(closed, _CLOSED_POLL_SECONDS))
             return
         if not await self._ask(events.after, self._saved.position, 1):
             return
-        if not await self._save(self._name, _LEASE_SECONDS) or self._lease_left() <= 0:
+        if not await self._save(self._holder, _LEASE_SECONDS) or self._lease_left() <= 0:
             return
         sending = asyncio.create_task(self._send_backlog())
         try:
             while not (await asyncio.wait([sending], timeout=_SAVE_SECONDS))[0]:
                 # Sending must end before the lease does, even if the store hangs.
                 async with asyncio.timeout(self._lease_left()):
-                    if not await self._save(self._name, _LEASE_SECONDS):
+                    if not await self._save(self._holder, _LEASE_SECONDS):
                         return
             failure = sending.result()
         except asyncio.CancelledError:
@@ -133,30 +121,40 @@ class _Courier:
             sending.cancel()
         await self._end_turn(failure)
 
-    async def _end_turn(self, failure: str) -> None:
-        pause = 0.0
-        if failure:
-            failures = self._reached.failures + 1
-            self._reached = self._reached._replace(failures=failures, last_failure=failure)
-            pause = pause_seconds(failures)
-            fields = {"endpoint": self._id, "cause": failure, "retry_seconds": round(pause, 1)}
+    async def _end_turn(self, failure: _Failure | None) -> None:
+        if failure is None:
+            await self._save("", 0)
+            return
+        failures = self._reached.failures + 1
+        self._reached = self._reached._replace(failures=failures, last_failure=failure.cause)
+        fields: dict[str, object] = {"endpoint": self._endpoint.name, "cause": failure.cause}
+        if failure.is_gone:
+            pause = 0.0
+            self._reached = self._reached._replace(gone_digest=self._endpoint.url_digest)
+            message = "A webhook is gone, and its events are kept until riskline webhooks resume"
+            _log.error(message, extra={"fields": fields})
+        else:
+            pause = pauses.seconds(failures, failure.retry_after)
+            fields["retry_seconds"] = round(pause, 1)
             _log.warning("A webhook was not delivered", extra={"fields": fields})
         await self._save("", pause)
 
-    async def _send_backlog(self) -> str:
-        """Stops at the first failure, and returns its cause."""
+    async def _send_backlog(self) -> _Failure | None:
+        """Stops at the first failure."""
         while found := await self._ask(events.after, self._reached.position, _EVENTS_AT_ONCE):
+            # No release leaves that a failover could take back.
+            await self._ask(Database.confirm)
             for event in found:
                 if event.kind in messages.TYPES:
                     failure = await self._post(event)
-                    self._meters.attempts(self._id, "failed" if failure else "delivered").inc()
+                    self._attempts(self._endpoint.name, "failed" if failure else "delivered").inc()
                     if failure:
                         return failure
-                self._reached = webhooks.Progress(self._id, event.id)
-        return ""
+                self._reached = webhooks.Progress(self._reached.id, event.id)
+        return None
 
-    async def _post(self, event: Event) -> str:
-        """Returns the cause of a failure. The library's own messages would quote the URL."""
+    async def _post(self, event: Event) -> _Failure | None:
+        """It words each cause itself, since the library's messages would quote the URL."""
         content = await self._ask(messages.body, event)
         signed = messages.headers(cursors.of(event), content, self._endpoint.keys, int(time.time()))
         try:
@@ -166,16 +164,22 @@ class _Courier:
                 # A connection is used again only if its reply has arrived whole.
                 with suppress(aiohttp.ClientError, TimeoutError):
                     await reply.content.readany()
-                return "" if 200 <= reply.status < 300 else f"status {reply.status}"
+                if 200 <= reply.status < 300:
+                    return None
+                return _Failure(
+                    f"status {reply.status}",
+                    retry_after=reply.headers.get("retry-after", ""),
+                    is_gone=reply.status == HTTPStatus.GONE,
+                )
         except TimeoutError:
-            return f"no reply in {_REPLY_SECONDS} s"
+            return _Failure(f"no reply in {_REPLY_SECONDS} s")
         except aiohttp.ClientSSLError:
-            return "TLS failed; check its certificate"
+            return _Failure("TLS failed; check its certificate")
         except aiohttp.ClientConnectorDNSError:
-            return "its name does not resolve"
+            return _Failure("its name does not resolve")
         except (aiohttp.ClientError, OSError, ValueError) as error:
             number = getattr(error, "errno", None)
-            return os.strerror(number).lower() if number else type(error).__name__
+            return _Failure(os.strerror(number).lower() if number else type(error).__name__)
 
     async def _save(self, holder: str, seconds: float) -> bool:
         wanted = self._reached._replace(holder=holder, free_time=ids.now() + int(seconds * SECOND))
@@ -187,11 +191,15 @@ class _Courier:
         """Less one wait between saves, and as much again for clocks that differ."""
         return (self._saved.free_time - ids.now()) / SECOND - 2 * _SAVE_SECONDS
 
-    async def _measure(self) -> None:
-        position = (await self._ask(webhooks.every))[self._id].position
-        waiting = await self._ask(webhooks.undelivered, position, messages.TYPES, _MOST_COUNTED)
-        self._meters.backlog(self._id).set(waiting.events)
-        self._meters.age(self._id).set(waiting.age_seconds)
+    async def _mark_served(self) -> None:
+        await self._ask(webhooks.mark_served, (await self._progress()).id)
+
+    async def _progress(self) -> webhooks.Progress:
+        name, digest = self._endpoint.name, self._endpoint.url_digest
+        while not (known := await self._ask(webhooks.find, name, digest)):
+            # It was forgotten while this process could not mark it.
+            await self._ask(webhooks.enrol, {name: digest})
+        return known.progress
 
     async def _ask(self, query: Callable[..., _Result], *arguments: Any) -> _Result:
         loop = asyncio.get_running_loop()

@@ -170,3 +170,37 @@ tests:
               summary: An event has waited 20m 0s for endpoint dead.
               runbook: docs/monitoring.md#risklinewebhookbehind
       - {alertname: RisklineWebhookBehind, eval_time: 22m}
+
+  - name: a webhook that is paused is told once, until that is settled
+    interval: 1m
+    input_series:
+      - {series: 'riskline_webhook_paused{job="j", instance="a", endpoint="old"}', values: 0 1x4 0x3}
+      - {series: 'riskline_webhook_paused{job="j", instance="b", endpoint="old"}', values: 0 1x4 0x3}
+      - {series: 'riskline_webhook_paused{job="j", instance="a", endpoint="gate"}', values: 0x9}
+    alert_rule_test:
+      - {alertname: RisklineWebhookPaused, eval_time: 1m}
+      - alertname: RisklineWebhookPaused
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: j, endpoint: old}
+            exp_annotations:
+              summary: Endpoint old answered 410, and is sent nothing.
+              runbook: docs/monitoring.md#risklinewebhookpaused
+      - {alertname: RisklineWebhookPaused, eval_time: 7m}
+
+  - name: a webhook that is stranded is told once, until that is settled
+    interval: 1m
+    input_series:
+      - {series: 'riskline_webhook_stranded{job="j", instance="a", endpoint="old"}', values: 0 1x4 0x3}
+      - {series: 'riskline_webhook_stranded{job="j", instance="b", endpoint="old"}', values: 0 1x4 0x3}
+      - {series: 'riskline_webhook_stranded{job="j", instance="a", endpoint="gate"}', values: 0x9}
+    alert_rule_test:
+      - {alertname: RisklineWebhookStranded, eval_time: 1m}
+      - alertname: RisklineWebhookStranded
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: j, endpoint: old}
+            exp_annotations:
+              summary: Endpoint old is owed events, and no service has it.
+              runbook: docs/monitoring.md#risklinewebhookstranded
+      - {alertname: RisklineWebhookStranded, eval_time: 7m}
