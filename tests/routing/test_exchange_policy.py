@@ -4,7 +4,9 @@ import csv
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow.compute as pc
 import pytest
+from pyarrow.parquet import read_table
 
 from riskline.client import (
     Cause,
@@ -17,7 +19,6 @@ from riskline.client import (
     Transfer,
     Verdict,
 )
-from riskline.files.transfers import read_transfers
 from riskline.routing.look_alikes import resembled
 from tests.conftest import ROOT
 from tests.support.accounts import fresh_id
@@ -156,10 +157,12 @@ def test_real_look_alikes_are_caught_and_real_payees_seldom_are(real_data):
         pairs = list(csv.DictReader(file))
     caught = sum(bool(resembled(row["look_alike"], [row["intended"]])) for row in pairs)
     paid = defaultdict(dict)
-    for chunk in read_transfers([real_data / "histories/transfers.parquet"], tell=print, wei=True):
-        for one in chunk:
-            if one.amount and one.moves_funds:
-                paid[one.sender].setdefault(one.payee, one.time)
+    moved = ~pc.field("failed") & (pc.field("amount") != "0")
+    moved &= (pc.field("recipient") != "") & (pc.field("recipient") != pc.field("sender"))
+    columns = ["sender", "recipient", "timestamp"]
+    sent = read_table(real_data / "histories/transfers.parquet", columns=columns, filters=moved)
+    for sender, recipient, time in zip(*sent.to_pydict().values(), strict=True):
+        paid[sender].setdefault(recipient, time)
     with (real_data / "histories/addresses.csv").open() as file:
         own = [paid[row["address"]] for row in csv.DictReader(file)]
     in_order = [sorted(payees, key=payees.get) for payees in own]

@@ -56,6 +56,7 @@ def apply(desk: ReviewDesk, command: Command, *, remove: bool, confirmed: bool =
     with desk.database.read() as connection:
         case = queue.get(connection, limits.check_text("id", command.case_id, required=True))
         if events.made_by(connection, request):
+            desk.database.confirm()
             return case
         if command.revision not in (0, case.revision):
             raise rules.moved_on(case, [])

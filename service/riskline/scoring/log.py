@@ -30,6 +30,9 @@ class Log:
                 new.setdefault(call.request_id or id(call), call)
             else:
                 earlier[id(call)] = answer
+        if earlier:
+            # The first call's commit may have failed after it became visible.
+            self._database.confirm()
         return earlier, list(new.values())
 
     def record(self, entries: Sequence[Entry], basis: Basis) -> bool:
