@@ -51,6 +51,7 @@ def test_the_audit_sample_measures_automatic_decisions_and_keeps_their_route(dat
         assert head.id == urgent.id
         assert all(c.audit and c.priority == Priority.PRIORITY_LOW for c in audits)
         assert all(case.decision.reasons for case in audits)
+        assert [case.id for case in audits] == sorted(case.id for case in audits)
         assert client.claim_case(priority=Priority.PRIORITY_LOW).id == audits[0].id
 
         cleared = [case for case in audits if case.decision.route == Route.ROUTE_CLEAR]

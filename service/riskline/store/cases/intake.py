@@ -103,7 +103,8 @@ class CaseIntake:
                 key,
                 decision.id,
                 now,
-                100 - score.mutual_information_percentile,
+                # Taking the most uncertain of a sample first would bias its error rate.
+                100 if is_audit and not needed else 100 - score.mutual_information_percentile,
                 1 - score.illicit_probability,
                 str(implied_by(score.route) if is_audit else leaning(decision)),
                 is_audit,
