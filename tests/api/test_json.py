@@ -52,6 +52,17 @@ def test_replies_fit_a_valid_openapi_document_and_show_their_zeros(server):
         jsonschema.validate(value, document | {"$ref": f"#/components/schemas/{name}"})
 
 
+def test_the_openapi_document_lets_replies_gain_fields_but_not_requests(server):
+    document = json.loads(server.get("/openapi.json")[1])
+    reply = post(server, SCORE, call()).json
+    reply["later"] = reply["decisions"][0]["later"] = 1
+    jsonschema.validate(reply, document | {"$ref": "#/components/schemas/ScoreResponse"})
+    schemas = document["components"]["schemas"]
+    closed = {name for name, schema in schemas.items() if "additionalProperties" in schema}
+    assert "ScoreRequest" in closed
+    assert not [name for name in closed if name.endswith("Response") or name == "Transfer"]
+
+
 BAD_BODIES = {
     "it is empty": b"",
     "not JSON: Expecting value: line 1 column 19": b'{"transactions": [',
@@ -59,7 +70,6 @@ BAD_BODIES = {
     "not JSON: 'utf-8' codec": '{"model": "é"}'.encode("latin-1"),
     "NaN is not a JSON value": call(features={"sent_tnx": float("nan")}),
     "nested more deeply": b'{"transactions": ' + b"[" * 100_000,
-    "limit of 5,000,000 values": b"[" + b"[]," * 2_600_000 + b"[]]",
     "the body must be an object, not an array": b"[]",
     '"model" twice': b'{"model": "a", "model": "b"}',
     "request_id in both of its spellings": {"requestId": "a", "request_id": "b"},
@@ -90,7 +100,7 @@ def test_a_bad_body_is_refused_with_its_cause_and_nothing_is_stored(server, caus
     [
         ({"content-type": "text/plain"}, 415, "send application/json"),
         ({"content-type": "application/x-www-form-urlencoded"}, 415, "send application/json"),
-        ({"content-encoding": "gzip"}, 415, "must be identity"),
+        ({"content-encoding": "br"}, 415, "must be gzip or identity"),
         ({"content-length": limits.MESSAGE_BYTES + 1}, 413, "limit of 64 MiB"),
         ({"connect-timeout-ms": "soon"}, 400, "whole number"),
         ({"origin": "https://elsewhere.example"}, 403, "another origin"),

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import grpc
@@ -11,6 +12,8 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import DecodeError, Message
 
 from riskline.access.keyring import Keyring
+from riskline.api.uploads import TooSlowError, Uploads
+from riskline.api.wire import SMALL_BYTES
 from riskline.domain import limits
 from riskline.domain.roles import Caller, Role
 from riskline.domain.statuses import CODES
@@ -24,6 +27,7 @@ _log = logging.getLogger(__name__)
 _FAILURES_LOGGED_PER_SECOND = 20
 ADMITTED_CALLS = frozenset(["Score", "ScoreGraph", "ScoreTransfers", "RecordTransfers"])
 _OK = grpc.StatusCode.OK
+_UNCOUNTED = nullcontext()
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Reply = Message | bytes
@@ -45,16 +49,17 @@ class Carrier(Protocol):
 
     # By lower-case name.
     headers: dict[str, Any]
-    # In bytes, as far as it is known before reading.
-    size: int
 
-    async def read(self, operation: Operation, caller: Caller) -> Any: ...
+    async def receive(self, caller: Caller) -> int:
+        """Waits for the whole request, and returns its size in bytes."""
+
+    def read(self, operation: Operation) -> Awaitable[Any]: ...
 
     def answer(self, operation: Operation, request: Any, caller: Caller) -> Awaitable[Any]: ...
 
     async def refuse(self, code: grpc.StatusCode, message: str) -> None: ...
 
-    def is_late(self) -> bool: ...
+    def why_cancelled(self) -> grpc.StatusCode: ...
 
 
 class CallError(Exception):
@@ -67,7 +72,7 @@ class CallError(Exception):
 
 class Gate:
     def __init__(self, keyring: Keyring, metrics: Metrics, admission: Admission) -> None:
-        self.metrics = metrics
+        self.metrics, self.uploads = metrics, Uploads()
         self._keyring, self._admission = keyring, admission
         self._second = self._failures_logged = 0
 
@@ -77,20 +82,25 @@ class Gate:
         try:
             caller = await self._keyring.caller(_secret(call.headers))
             caller.require(*operation.roles)
+            size = await call.receive(caller)
             if operation.name in ADMITTED_CALLS:
-                self._admission.refuse_early(call.size)
-            request = await call.read(operation, caller)
-            return await call.answer(operation, request, caller)
+                self._admission.refuse_early(size)
+            with self.uploads.holding(size) if size > SMALL_BYTES else _UNCOUNTED:
+                request = await call.read(operation)
+                return await call.answer(operation, request, caller)
         except asyncio.CancelledError:
-            late = call.is_late()
-            code = grpc.StatusCode.DEADLINE_EXCEEDED if late else grpc.StatusCode.CANCELLED
+            code = call.why_cancelled()
             raise
         except Exception as error:
             code, message = describe(error, request)
+            # Its frames hold the request, in a cycle that only a rare collection would free.
+            error.__traceback__ = error.__context__ = None
             await call.refuse(code, message)
         finally:
             self.metrics.called(operation.name, code.name, time.perf_counter() - started)
             self.log(operation.name, code, request, caller)
+            # gRPC keeps the exception that ends a refused call, and this frame with it.
+            del request
             if span:
                 traces.end(span, code.name)
 
@@ -160,6 +170,8 @@ def describe(error: Exception, request: Any) -> tuple[grpc.StatusCode, str]:
             return code, str(error)
     if isinstance(error, CallError):
         return error.code, str(error)
+    if isinstance(error, TooSlowError):
+        return grpc.StatusCode.DEADLINE_EXCEEDED, str(error)
     if isinstance(error, DecodeError):
         return grpc.StatusCode.INVALID_ARGUMENT, "a message is not of this RPC's request type"
     # gRPC raises these from a read or a write on a call that has ended.

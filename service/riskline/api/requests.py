@@ -20,8 +20,6 @@ from riskline.v1 import decision_pb2, scoring_pb2
 
 ScoreMessage = scoring_pb2.ScoreRequest | scoring_pb2.ScoreStreamRequest
 
-_MOST_PARENTS = 10_000
-
 _Choice = TypeVar("_Choice", bound=Enum)
 
 
@@ -137,8 +135,8 @@ def _details(item: decision_pb2.Transaction) -> Details:
 
 
 def _parent_ids(parents: Sequence[str]) -> tuple[str, ...]:
-    if len(parents) > _MOST_PARENTS:
-        raise InvalidInputError(f"it has {len(parents):,} parents; the limit is {_MOST_PARENTS:,}")
+    if len(parents) > limits.PARENTS:
+        raise InvalidInputError(f"it has {len(parents):,} parents; the limit is {limits.PARENTS:,}")
     return tuple(limits.check_text("a parent's id", parent, required=True) for parent in parents)
 
 

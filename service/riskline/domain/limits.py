@@ -4,12 +4,19 @@ from riskline.domain.errors import InvalidInputError
 
 ROWS_PER_CALL = 10_000
 MESSAGE_BYTES = 64 * 1024 * 1024
+# Fields and entries in one message, at every depth.
+VALUES = 5_000_000
 ID_BYTES = 256
 FEATURES = 4_096
 ATTRIBUTES = 32
 ATTRIBUTE_BYTES = 1_024
 NOTE_BYTES = 4_096
 PAGE_SIZE = 1_000
+PARENTS = 10_000
+PRICES = 100_000
+LIST_ENTRIES = 2_000_000
+LIST_URLS = 10
+BUNDLE_FILES = 1_000
 GRAPH_NODES = 100_000
 GRAPH_EDGES = 1_000_000
 # Ancestors past this many are left out of an online score, the furthest first.

@@ -59,7 +59,12 @@ def supervise(
         os.environ[SHARED_FOLDER] = shared
         workers = [spawn() for _ in range(settings.workers)]
         try:
-            started = [_await_start(worker) for worker in workers]
+            # One that dies meanwhile is replaced like any other, since the rest may be serving.
+            started = [report for worker in workers if (report := _await_start(worker))]
+            if not started:
+                raise RisklineError(
+                    "every worker died while it started; the log has what they said"
+                )
             announce(started[0])
             while stop_asked not in wait([stop_asked, *(w.process.sentinel for w in workers)]):
                 for index, worker in enumerate(workers):
@@ -72,11 +77,11 @@ def supervise(
             _stop(workers, settings.shutdown_delay_seconds + DRAIN_SECONDS + 5)
 
 
-def _await_start(worker: _Worker) -> process.Started:
+def _await_start(worker: _Worker) -> process.Started | None:
     try:
         outcome: process.Started | RisklineError = worker.report.recv()
     except EOFError:
-        raise RisklineError("a worker died while it started; the log has what it said") from None
+        return None
     if isinstance(outcome, RisklineError):
         raise outcome
     return outcome

@@ -1,19 +1,24 @@
 """The gRPC port."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2
 from grpc_reflection.v1alpha import reflection
 
 from riskline.api.calls import Context, Gate, Servicer, streaming
 from riskline.api.fronts import FrontSettings, ServerCertificate
+from riskline.api.grpc.arrivals import Arrivals
 from riskline.api.grpc.handlers import handler
+from riskline.api.grpc.health import handlers as health_handlers
 from riskline.api.operations import DRAIN_SECONDS, MAX_CONCURRENT_CALLS, Operations, bind
 from riskline.domain import limits
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.roles import Role
+
+_MOST_QUEUED_CALLS = 16 * MAX_CONCURRENT_CALLS
 
 
 class GrpcServer:
@@ -26,14 +31,15 @@ class GrpcServer:
             maximum_concurrent_rpcs=MAX_CONCURRENT_CALLS,
         )
         gate, self._services = operations.gate, list(operations.by_service)
+        self._arrivals = arrivals = Arrivals(gate.uploads)
         reflecting = bind(reflection.SERVICE_NAME, _Reflection(gate, self._services))
         offered = operations.by_service | {reflection.SERVICE_NAME: list(reflecting)}
         for service, its in offered.items():
-            handlers = {operation.name: handler(gate, operation) for operation in its}
+            handlers = {operation.name: handler(gate, arrivals, operation) for operation in its}
             server.add_generic_rpc_handlers(
                 [grpc.method_handlers_generic_handler(service, handlers)]
             )
-        health_pb2_grpc.add_HealthServicer_to_server(self._probe, server)
+        server.add_generic_rpc_handlers([health_handlers(self._probe, arrivals)])
         try:
             if settings.tls:
                 self.port = server.add_secure_port(endpoint, _credentials(settings.tls))
@@ -46,6 +52,7 @@ class GrpcServer:
 
     async def start(self) -> None:
         await self._server.start()
+        self._watching = asyncio.create_task(self._arrivals.watch(self.port))
 
     async def set_ready(self, ready: bool) -> None:
         statuses = health_pb2.HealthCheckResponse
@@ -55,6 +62,7 @@ class GrpcServer:
     async def drain(self) -> None:
         self._streams.drain()
         await self._server.stop(DRAIN_SECONDS)
+        self._watching.cancel()
 
 
 class _Reflection(Servicer):
@@ -77,6 +85,9 @@ def _options(settings: FrontSettings, *, shared: bool) -> list[tuple[str, int]]:
     # Clients ping to notice a dead connection. By default gRPC hangs up on those that do it often.
     options.append(("grpc.keepalive_permit_without_calls", 1))
     options.append(("grpc.http2.min_ping_interval_without_data_ms", 2_000))
+    # gRPC cancels the calls that it queues past these, by default before any could be refused.
+    options.append(("grpc.server.max_pending_requests", _MOST_QUEUED_CALLS))
+    options.append(("grpc.server.max_pending_requests_hard_limit", _MOST_QUEUED_CALLS))
     if settings.max_connection_seconds:
         # With no limit on the grace, calls in progress finish and only new ones move.
         options.append(("grpc.max_connection_age_ms", 1000 * settings.max_connection_seconds))

@@ -6,12 +6,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 
 from riskline.api.calls import Reply
 from riskline.domain.errors import UnavailableError
-from riskline.v1.scoring_pb2 import ScoreStreamRequest
+from riskline.v1.scoring_pb2 import ScoreStreamRequest, ScoreStreamResponse
 
 # A stream stops reading once this many rows await their reply, so a client that does not read
 # is held back by flow control instead of filling our memory.
 WINDOW_ROWS = 1024
 
+# A message that was refused before it was parsed comes as its reply.
+_Read = ScoreStreamRequest | ScoreStreamResponse
 Answer = Callable[[ScoreStreamRequest], Coroutine[None, None, Reply]]
 
 
@@ -63,11 +65,17 @@ class _Window:
         self._rows = 0
         self._room = asyncio.Event()
 
-    async def fill(self, messages: AsyncIterator[ScoreStreamRequest], answer: Answer) -> None:
+    async def fill(self, messages: AsyncIterator[_Read], answer: Answer) -> None:
         loop = asyncio.get_running_loop()
         async for message in messages:
-            rows = len(message.transactions) or 1
-            self.pending.append((loop.create_task(answer(message)), rows))
+            if isinstance(message, ScoreStreamResponse):
+                rows, reply = 1, loop.create_future()
+                reply.set_result(message)
+            else:
+                rows, reply = len(message.transactions) or 1, loop.create_task(answer(message))
+            self.pending.append((reply, rows))
+            # An idle stream would keep them.
+            del message, reply
             self._rows += rows
             self.changed.set()
             while self._rows >= WINDOW_ROWS:

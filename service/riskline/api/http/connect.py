@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -13,15 +12,18 @@ from grpc import StatusCode
 from starlette.types import Receive, Scope, Send
 
 from riskline.access import origins
+from riskline.api import wire
 from riskline.api.calls import CallError, Operation, Reply, encoded
-from riskline.api.http import proto_json
+from riskline.api.http import gzip_body, proto_json
 from riskline.api.operations import DRAIN_SECONDS, MAX_CONCURRENT_CALLS, Operations
+from riskline.api.uploads import Uploads
 from riskline.domain import limits
 from riskline.domain.errors import InvalidInputError, PermissionDeniedError, quoted
 from riskline.domain.roles import Caller
 
 PREFIX = "/riskline."
-CERTIFIED = "certified"
+# What a connection leaves in a request's state.
+CERTIFIED, CUT_OFF = "certified", "cut off"
 _JSON, _PROTO = "application/json", "application/proto"
 _STATUSES = {
     StatusCode.CANCELLED: 499,
@@ -47,20 +49,19 @@ _MILLISECONDS = re.compile(r"[0-9]{1,10}")
 _SMALL_BYTES = 16 * 1024
 # Bodies past this take turns, since each needs several times its size while it is converted.
 _LARGE_BYTES = 1024 * 1024
-_converter = ThreadPoolExecutor(max_workers=1)
 
 _Result = TypeVar("_Result")
 
 
 class ConnectFront:
     def __init__(self, operations: Operations, *, loopback: bool, mutual_tls: bool) -> None:
-        self._serve = operations.gate.serve
+        self._serve, self._uploads = operations.gate.serve, operations.gate.uploads
         self._by_path = {operation.path: operation for operation in operations.unary()}
         self._loopback, self._mutual_tls = loopback, mutual_tls
         self._calls, self._draining, self._drained = 0, False, asyncio.Event()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        call = _Call(scope, receive, send, self._loopback)
+        call = _Call(scope, receive, send, self._loopback, self._uploads)
         if refusal := self._refusal(scope):
             await call.refuse(*refusal)
             return
@@ -96,28 +97,38 @@ class ConnectFront:
 
 
 class _Call:
-    def __init__(self, scope: Scope, receive: Receive, send: Send, loopback: bool) -> None:
+    def __init__(
+        self, scope: Scope, receive: Receive, send: Send, loopback: bool, uploads: Uploads
+    ) -> None:
+        self._state, self._uploads = scope["state"], uploads
+        self._body: wire.Body = b""
         self.headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
         # The HTTP parser has checked that it is a number.
         self._length = int(self.headers.get("content-length", 0))
-        self.size = self._length if self._length <= limits.MESSAGE_BYTES else 0
         self._type = self.headers.get("content-type", "").partition(";")[0].strip().lower()
         self._receive, self._send, self._loopback = receive, send, loopback
         # Where HTTP has a more exact status than the one for the code.
         self._status = 0
 
-    async def read(self, operation: Operation, caller: Caller) -> Any:
+    async def receive(self, caller: Caller) -> int:
         if not caller.key_id:
             self._refuse_web_pages()
         # A page cannot send either type to another origin without a permission that we never give.
         if self._type not in (_JSON, _PROTO):
             raise self._invalid(415, f"content-type is {quoted(self._type)}; send {_JSON}")
-        if self.headers.get("content-encoding", "identity") != "identity":
+        encoding = self.headers.get("content-encoding", "identity").lower()
+        if encoding not in ("identity", "gzip"):
             self._status = 415
-            raise CallError(StatusCode.UNIMPLEMENTED, "content-encoding must be identity")
-        body = await self._body()
+            raise CallError(StatusCode.UNIMPLEMENTED, "content-encoding must be gzip or identity")
+        self._body = await self._sent()
+        if encoding == "gzip":
+            self._body = await self._inflated(self._body)
+        return len(self._body)
+
+    async def read(self, operation: Operation) -> Any:
+        body, self._body = self._body, b""
         if self._type == _PROTO:
-            return operation.request_type.FromString(body)
+            return await wire.read(body, operation.request_type)
         return await _convert(len(body), proto_json.read, body, operation.request_type)
 
     async def answer(self, operation: Operation, request: Any, caller: Caller) -> None:
@@ -136,8 +147,8 @@ class _Call:
         body = msgspec.json.encode({"code": name, "message": message})
         await self._respond(status or self._status or _STATUSES[code], _JSON, body)
 
-    def is_late(self) -> bool:
-        return False
+    def why_cancelled(self) -> StatusCode:
+        return StatusCode.CANCELLED
 
     def _refuse_web_pages(self) -> None:
         """With no key to ask for, being able to reach the port is all the proof there is."""
@@ -151,18 +162,33 @@ class _Call:
                 "a web page on another origin cannot call a service that has no API keys"
             )
 
-    async def _body(self) -> bytes:
-        parts, size = [], 0
-        while max(size, self._length) <= limits.MESSAGE_BYTES:
+    async def _sent(self) -> bytearray:
+        body = bytearray()
+        while max(len(body), self._length) <= limits.MESSAGE_BYTES:
             message = await self._receive()
+            if CUT_OFF in self._state:
+                raise self._state.pop(CUT_OFF)
             if message["type"] == "http.disconnect":
                 raise CallError(StatusCode.CANCELLED, "the caller has gone")
-            parts.append(message.get("body", b""))
-            size += len(parts[-1])
-            if not message.get("more_body") and size <= limits.MESSAGE_BYTES:
-                return b"".join(parts)
+            body += message.get("body", b"")
+            if not message.get("more_body") and len(body) <= limits.MESSAGE_BYTES:
+                return body
+        raise self._too_large("the body")
+
+    async def _inflated(self, body: wire.Body) -> bytearray:
+        whole = gzip_body.inflate(body, _SMALL_BYTES) if len(body) <= _SMALL_BYTES else None
+        if whole is None:
+            with self._uploads.holding(len(body)):
+                whole = await asyncio.get_running_loop().run_in_executor(
+                    wire.one_at_a_time, gzip_body.inflate, body, limits.MESSAGE_BYTES
+                )
+        if whole is None:
+            raise self._too_large("the inflated body")
+        return whole
+
+    def _too_large(self, what: str) -> InvalidInputError:
         limit = limits.MESSAGE_BYTES >> 20
-        raise self._invalid(413, f"the body passes the limit of {limit} MiB; split the call")
+        return self._invalid(413, f"{what} passes the limit of {limit} MiB; split the call")
 
     def _invalid(self, status: int, problem: str) -> InvalidInputError:
         self._status = status
@@ -190,7 +216,7 @@ async def _within(milliseconds: str, operation: Operation, request: Any, caller:
 async def _convert(size: int, work: Callable[..., _Result], *arguments: Any) -> _Result:
     if size <= _SMALL_BYTES:
         return work(*arguments)
-    threads = _converter if size > _LARGE_BYTES else None
+    threads = wire.one_at_a_time if size > _LARGE_BYTES else None
     return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
 
 

@@ -30,11 +30,20 @@ _ERROR = {
 
 def document(operations: Iterable[Operation]) -> _Json:
     schemas: _Json = {"Error": _ERROR}
+    operations = list(operations)
+    for operation in operations:
+        _message(operation.method.output_type, schemas)
+    in_replies = set(schemas)
+    paths = {item.path: {"post": _operation(item, schemas)} for item in operations}
+    # A request's unknown field is refused, but a later release may add one to any reply.
+    for name, schema in schemas.items():
+        if name not in in_replies and schema["type"] == "object":
+            schema["additionalProperties"] = False
     return {
         "openapi": "3.1.0",
         "info": {"title": "Riskline", "version": version("riskline")},
         "security": [{"key": []}],
-        "paths": {item.path: {"post": _operation(item, schemas)} for item in operations},
+        "paths": paths,
         "components": {
             "schemas": schemas,
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
@@ -65,7 +74,7 @@ def _message(message: Descriptor, schemas: _Json) -> _Json:
         form = {"format": "date-time"} if message.name == "Timestamp" else {}
         return {"type": "string", "examples": [example]} | form
     if message.name not in schemas:
-        schema = schemas[message.name] = {"type": "object", "additionalProperties": False}
+        schema = schemas[message.name] = {"type": "object"}
         schema["properties"] = {item.json_name: _field(item, schemas) for item in message.fields}
     return _reference(message.name)
 

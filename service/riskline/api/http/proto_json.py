@@ -18,10 +18,10 @@ from google.protobuf import json_format, message_factory
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import Message
 
+from riskline.api.http import json_rows
+from riskline.api.wire import Body
 from riskline.domain.errors import InvalidInputError, quoted
 
-# A few bytes of JSON can ask for a hundred of memory, so the size alone is no bound.
-MOST_VALUES = 5_000_000
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?|NaN|-?Infinity")
 _INTEGER = re.compile(r"-?[0-9]{1,20}")
 TEXT_FORMS = {
@@ -51,10 +51,9 @@ def write(message: Message) -> bytes:
     return msgspec.json.encode(fields)
 
 
-def read(body: bytes, kind: type[Message]) -> Message:
-    if len(body) > MOST_VALUES and sum(map(body.count, b",[{")) > MOST_VALUES:
-        raise InvalidInputError(f"the body passes the limit of {MOST_VALUES:,} values; split it")
+def read(body: Body, kind: type[Message]) -> Message:
     try:
+        json_rows.count(body, kind)
         document = _DECODER.decode(body.decode("utf-8-sig"))
     except RecursionError:
         raise InvalidInputError("the body is nested more deeply than any request can be") from None

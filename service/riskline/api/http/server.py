@@ -1,8 +1,6 @@
 """The HTTP port: the JSON API, the console, metrics and probes."""
 
-import asyncio
 import contextlib
-import re
 import ssl
 from collections.abc import Callable, Iterator
 
@@ -13,18 +11,15 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from riskline.api.fronts import FrontSettings
-from riskline.api.http import connect, openapi
+from riskline.api.http import connect, connections, openapi
 from riskline.api.http.exposition import Exposition
 from riskline.api.operations import Operations
 from riskline.api.parts import Parts
 from riskline.console import site
 from riskline.console.visitors import Door
 
-_HEAD_BYTES = 64 * 1024
-_UPGRADE = re.compile(rb"\r\nupgrade:[^\r]*", re.IGNORECASE)
 # Longer than load balancers keep an idle connection, so that they never reuse one as we close it.
 _IDLE_SECONDS = 75
 
@@ -55,7 +50,7 @@ class HttpServer(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 route,
-                http=_Connection,
+                http=connections.sharing(operations.gate.uploads),
                 ws="none",
                 lifespan="off",
                 log_config=None,
@@ -100,35 +95,3 @@ def _open_routes(parts: Parts, operations: Operations, is_ready: Callable[[], bo
 
     pages = {"/metrics": metrics, "/healthz": alive, "/readyz": ready, "/openapi.json": described}
     return [Route(path, page) for path, page in pages.items()]
-
-
-class _Connection(HttpToolsProtocol):
-    """Adds what uvicorn's fast parser leaves out."""
-
-    # None while a body is being read.
-    _head_bytes: int | None = 0
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        # The handshake has already refused a certificate from any other authority.
-        if transport.get_extra_info("peercert"):
-            self.app_state = {connect.CERTIFIED: True}
-
-    def data_received(self, data: bytes) -> None:
-        if self._head_bytes is not None:
-            head, gap, body = data.partition(b"\r\n\r\n")
-            self._head_bytes += len(head)
-            if self._head_bytes > _HEAD_BYTES:
-                return self.send_400_response(f"The headers pass {_HEAD_BYTES >> 10} KiB.")
-            # Java's client offers HTTP/2 with each call, and the parser would then drop its body.
-            if _UPGRADE.search(head):
-                data = _UPGRADE.sub(b"", head) + gap + body
-        return super().data_received(data)
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        self._head_bytes = 0
-        super().on_message_complete()
