@@ -59,7 +59,7 @@ class Carrier(Protocol):
 
     async def refuse(self, code: grpc.StatusCode, message: str) -> None: ...
 
-    def why_cancelled(self) -> grpc.StatusCode: ...
+    def is_late(self) -> bool: ...
 
 
 class CallError(Exception):
@@ -89,7 +89,8 @@ class Gate:
                 request = await call.read(operation)
                 return await call.answer(operation, request, caller)
         except asyncio.CancelledError:
-            code = call.why_cancelled()
+            late = call.is_late()
+            code = grpc.StatusCode.DEADLINE_EXCEEDED if late else grpc.StatusCode.CANCELLED
             raise
         except Exception as error:
             code, message = describe(error, request)

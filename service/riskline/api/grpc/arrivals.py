@@ -5,6 +5,7 @@ connection holds is taken to be what its socket received, less the messages that
 """
 
 import asyncio
+import ctypes
 import math
 import time
 from contextlib import suppress
@@ -29,6 +30,8 @@ _HEADER_BYTES, _FRAMING = 1024, 1.005
 _PING_BYTES = 2
 # Below this a stream is taken to be idle between messages, and not stalled within one.
 _STALLED_STREAM_BYTES = 1024 * 1024
+# glibc keeps what gRPC frees in one pool for each thread, so that together they pass the bound.
+_give_memory_back = getattr(ctypes.CDLL(None), "malloc_trim", None)
 
 
 class _Read:
@@ -58,10 +61,11 @@ class _Connection:
         # What the budget knows of. It hears only of progress, so that pings keep no one's place.
         self.counted = 0
         # Since the last look at the socket.
-        self.delivered = 0.0
+        self.delivered, self.cut = 0.0, 0
         self.last_flowed = time.monotonic()
 
     def cut_off(self, error: Exception) -> None:
+        self.cut += self.held
         self.held = self.counted = 0
         for read in self.reads:
             read.cut_off(error)
@@ -73,6 +77,7 @@ class Arrivals:
         self._connections: dict[str, _Connection] = {}
         self._active: set[_Connection] = set()
         self._last_progress = -math.inf
+        self._dropped_bytes = 0
 
     async def read(self, context: Context, *, may_idle: bool = False) -> Any:
         """The next message's bytes, or `grpc.aio.EOF`."""
@@ -82,8 +87,12 @@ class Arrivals:
         read = _Read(context, math.inf if may_idle else time.monotonic() + uploads.SECONDS)
         connection.reads.add(read)
         self._active.add(connection)
+        message = None
         try:
             message = await context.read()
+        except grpc.aio.AbortError:
+            if not read.error:
+                raise
         finally:
             connection.reads.remove(read)
         if read.error:
@@ -111,6 +120,9 @@ class Arrivals:
                 self._cut_off_the_late(connection, now)
                 if not connection.reads:
                     self._active.remove(connection)
+            if self._dropped_bytes > limits.MESSAGE_BYTES and _give_memory_back:
+                self._dropped_bytes = 0
+                asyncio.get_running_loop().run_in_executor(None, _give_memory_back, 0)
 
     def _find_sockets(self, port: int) -> None:
         descriptors = sockets.connected_to(port)
@@ -123,7 +135,8 @@ class Arrivals:
                 del self._connections[peer]
 
     def _measure(self, connection: _Connection) -> None:
-        received = None
+        received, before = None, connection.held + connection.cut
+        connection.cut = 0
         if connection.descriptor is not None and connection.descriptor >= 0:
             received = sockets.bytes_received(connection.descriptor, connection.peer)
             if received is None or received < connection.received:
@@ -136,6 +149,7 @@ class Arrivals:
             held -= _PING_BYTES
             connection.held = max(0, min(held, len(connection.reads) * limits.MESSAGE_BYTES))
             connection.received = received
+        self._dropped_bytes += max(0, before - connection.held - int(connection.delivered))
         if connection.delivered or connection.held < _STALLED_STREAM_BYTES:
             connection.last_flowed = time.monotonic()
         connection.delivered = 0

@@ -14,11 +14,6 @@ from riskline.domain.errors import OverloadedError
 from riskline.domain.roles import Caller
 from riskline.v1.scoring_pb2 import ScoreStreamRequest, ScoreStreamResponse
 
-# A context gives its code as a number.
-_FAILURES: dict[Any, grpc.StatusCode] = {
-    code.value[0]: code for code in grpc.StatusCode if code.value[0]
-}
-
 
 def handler(
     gate: Gate, arrivals: Arrivals, operation: Operation
@@ -62,14 +57,10 @@ class _Unary:
         self._body = b""
         await abort(self._context, code, message)
 
-    def why_cancelled(self) -> grpc.StatusCode:
-        # gRPC cancels the handler of a call that was cut off.
-        if code := _FAILURES.get(self._context.code()):
-            return code
+    def is_late(self) -> bool:
         # A client gives up a moment before our copy of its deadline passes.
         remaining = self._context.time_remaining()
-        late = remaining is not None and remaining < 0.01
-        return grpc.StatusCode.DEADLINE_EXCEEDED if late else grpc.StatusCode.CANCELLED
+        return remaining is not None and remaining < 0.01
 
 
 class _ReplyStream(_Unary):

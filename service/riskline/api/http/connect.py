@@ -147,8 +147,8 @@ class _Call:
         body = msgspec.json.encode({"code": name, "message": message})
         await self._respond(status or self._status or _STATUSES[code], _JSON, body)
 
-    def why_cancelled(self) -> StatusCode:
-        return StatusCode.CANCELLED
+    def is_late(self) -> bool:
+        return False
 
     def _refuse_web_pages(self) -> None:
         """With no key to ask for, being able to reach the port is all the proof there is."""
