@@ -44,6 +44,10 @@ def server(sqlite_server):
     return sqlite_server
 
 
+def errors(server):
+    return [line for line in server.log.splitlines() if json.loads(line)["level"] == "ERROR"]
+
+
 def repeated_fields(message, path=()):
     for field in message.fields:
         if field.is_repeated:
@@ -191,7 +195,7 @@ def test_stalled_senders_share_one_bound_and_give_way_to_live_ones(server):
         assert process.memory_info().rss - before < 2 * uploads.MOST_BYTES
         assert post(server, GET_MODEL, b"{}" + b" " * size).status == 200
         assert server.client.score([transaction()])
-    assert "ERROR" not in {json.loads(line)["level"] for line in server.log.splitlines()}
+    assert not errors(server)
 
 
 def test_whole_requests_are_refused_past_the_bound():
@@ -233,7 +237,7 @@ def test_stalled_senders_are_cut_off_in_time_and_an_idle_stream_is_not(sqlite_ur
         assert {sender.refusal() for sender in senders[:4]} == {"DEADLINE_EXCEEDED"}
         eventually(lambda: server.metric("riskline_calls_total", code="DEADLINE_EXCEEDED") == 4)
         assert half_a_head.recv(1) == b""
-        assert "ERROR" not in {json.loads(line)["level"] for line in server.log.splitlines()}
+        assert not errors(server)
 
 
 def test_a_burst_of_calls_is_served_or_refused_and_never_cancelled(server):

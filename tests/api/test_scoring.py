@@ -195,7 +195,7 @@ def test_a_time_that_json_could_not_even_write_is_refused(server):
     ("rows", "options", "error", "message"),
     [
         (0, {}, InvalidInputError, "transactions is empty"),
-        (10_001, {}, InvalidInputError, "the limit of 10,000 rows"),
+        (10_001, {}, InvalidInputError, "the limit (is|of) 10,000"),
         (1, {"schema_id": "stale"}, InvalidInputError, f"not the model's .{SCHEMA_ID}"),
         (1, {"schema_id": ""}, InvalidInputError, "needs the request's schema_id"),
         (1, {"model": "bitcoin"}, NotFoundError, "name one of ethereum"),

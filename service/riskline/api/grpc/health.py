@@ -1,34 +1,35 @@
 """gRPC's health service, which needs no key, with its requests read as every other is."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import grpc
 from grpc_health.v1 import health
 from grpc_health.v1.health_pb2 import HealthCheckRequest
 
-from riskline.api.calls import Context, encoded
+from riskline.api.calls import Context, describe, encoded
 from riskline.api.grpc.arrivals import Arrivals
-from riskline.api.uploads import TooSlowError
+from riskline.api.grpc.refusals import abort
 from riskline.api.wire import SMALL_BYTES
-from riskline.domain.errors import OverloadedError
+from riskline.domain.errors import InvalidInputError
 
 
 def handlers(probe: Any, arrivals: Arrivals) -> grpc.GenericRpcHandler:
-    async def request(context: Context) -> HealthCheckRequest:
-        try:
-            body = await arrivals.read(context)
-        except (TooSlowError, OverloadedError):
-            raise grpc.aio.AbortError from None
-        if body is grpc.aio.EOF or len(body) > SMALL_BYTES:
-            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "send one service's name")
-        return HealthCheckRequest.FromString(body)
+    def answering(method: Callable[[HealthCheckRequest, Context], Awaitable[Any]]) -> Any:
+        async def handle(_: Any, context: Context) -> Any:
+            try:
+                body = await arrivals.read(context)
+                if body is grpc.aio.EOF or len(body) > SMALL_BYTES:
+                    raise InvalidInputError("send the name of one service")
+                request = HealthCheckRequest.FromString(body)
+            except Exception as error:
+                code, message = describe(error, None)
+                return await abort(context, code, message)
+            return await method(request, context)
 
-    async def check(_: Any, context: Context) -> Any:
-        return await probe.Check(await request(context), context)
+        return handle
 
-    async def watch(_: Any, context: Context) -> None:
-        await probe.Watch(await request(context), context)
-
+    check, watch = answering(probe.Check), answering(probe.Watch)
     return grpc.method_handlers_generic_handler(
         health.SERVICE_NAME,
         {
