@@ -22,6 +22,7 @@ from loadtests.plumbing.stalled import GrpcSender, HttpSender
 from riskline.domain import limits
 from riskline.domain.errors import UnavailableError
 from riskline.v1.decision_pb2 import Transaction
+from riskline.v1.policy_pb2 import LIST_KIND_DENY, ImportListRequest, ListEntry
 from riskline.v1.scoring_pb2 import ScoreRequest
 
 _RECORD = "/riskline.v1.TransferService/RecordTransfers"
@@ -101,6 +102,11 @@ def _json_list(count: int) -> bytes:
     return b'{"entries":[' + b'{"address":"not one at all"},' * (count - 1) + b"{}]}"
 
 
+def _served_list() -> bytes:
+    entries = [ListEntry(address=f"0x{n:040x}") for n in range(limits.MESSAGE_BYTES // 46 - 1)]
+    return ImportListRequest(name="long", kind=LIST_KIND_DENY, entries=entries).SerializeToString()
+
+
 def _trials() -> Iterator[_Trial]:
     for label, size, most in (("16 MB", 16_000_000, 100), ("64 MiB", limits.MESSAGE_BYTES, 100)):
         wire, text = partial(_empty_transfers, size), partial(_json_transfers, size)
@@ -123,6 +129,8 @@ def _trials() -> Iterator[_Trial]:
         ),
     ):
         yield _Trial(name, send, _INVALID, _CAP_MIB)
+    served = partial(_by_grpc, _IMPORT, _served_list)
+    yield _Trial("A list of 64 MiB, served", served, "OK", _CAP_MIB)
     for front, path in (("gRPC", _SCORE), ("gRPC streams", _STREAM), ("HTTP", _SCORE)):
         name = f"48 uploads stalled at 50 MB, {front}"
         yield _Trial(name, partial(_stall, front, path, 48), _EXHAUSTED, 512)
