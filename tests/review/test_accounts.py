@@ -60,6 +60,40 @@ def test_a_release_stands_unless_something_is_worse(desk):
     assert (worse.score.route, desk.queue()) == (Route.FLAG, [worse.case_id])
 
 
+@pytest.mark.parametrize("reopened", [True, False])
+def test_a_release_that_is_in_doubt_again_is_neither_sent_nor_read(desk, reopened):
+    first = desk.screen(sent := desk.deposit())
+    desk.settle(case_id := first.case_id, "LICIT")
+    desk.record(message(desk.thief, desk.sender, 9, -1))
+    if reopened:
+        desk.list("DENY", desk.sender)
+        desk.recheck()
+    else:
+        desk.deny_the_thief()
+        case_id = desk.screen(sent).case_id
+    assert desk.desk.outcome(first)[0] is Outcome.PENDING
+    assert [outcome for _, outcome in desk.webhooks() if outcome] == ["hold"]
+    desk.settle(case_id, "LICIT")
+    assert desk.desk.outcome(first)[0] is Outcome.RELEASE
+    assert desk.webhooks()[-1] == ("case.resolved", "release")
+
+
+def test_screening_again_does_not_clear_what_was_flagged_while_its_case_is_open(desk):
+    desk.list("ALLOW", desk.sender)
+    desk.launder()
+    desk.deny_the_thief()
+    flagged = desk.screen(sent := usdt(desk.sender, desk.us, 500))
+    desk.record(usdt(fresh_address(), desk.sender, 90_000, -9))
+    again = desk.screen(sent)
+    assert (again.score.route, again.case_id) == (Route.REVIEW, flagged.case_id)
+    assert (grounds.in_short(again), again.screening.exposure.share < 0.1) == (
+        "by its open case",
+        True,
+    )
+    desk.settle(flagged.case_id, "LICIT")
+    assert desk.screen(sent).score.route is Route.CLEAR
+
+
 def test_a_release_is_for_one_customer(desk):
     first = desk.screen(sent := desk.deposit())
     desk.settle(first.case_id, "LICIT")
@@ -117,7 +151,7 @@ def test_a_verdict_that_holds_reaches_the_transfers_earlier_decisions(desk):
     desk.make_ordinary()
     first = desk.screen(sent := desk.deposit())
     case = desk.desk.open(desk.screen(sent).id, "lead", "")
-    assert desk.desk.outcome(first)[0] is Outcome.RELEASE
+    assert desk.desk.outcome(first)[0] is Outcome.PENDING
     desk.settle(case.id, "ILLICIT")
     assert desk.desk.outcome(first)[0] is Outcome.HOLD
     assert [outcome for _, outcome in desk.subject(desk.customer).totals] == [Outcome.HOLD]

@@ -8,6 +8,7 @@ from riskline.domain.cases import Verdict as Finding
 from riskline.review import rechecks, rules
 from riskline.review.desk import ReviewDesk
 from riskline.store.backends.database import Database
+from riskline.store.ledger import rechecks as recheck_terms
 from riskline.store.log import events
 from riskline.telemetry.metrics import Metrics
 from tests.support.accounts import CLEAR, FLAG, fresh_id, transaction
@@ -144,14 +145,20 @@ def test_reopened_decisions_wait_while_the_limit_of_them_is_open(database, monke
     assert opened == [3, 2, 0]
 
 
+def list_the_thief(desk, name):
+    """And rechecks twice, since the second must find nothing new."""
+    set_list(desk.database, "DENY", ["thief"], name)
+    for _ in range(2):
+        while rechecks.Rechecks(ledger_of(desk.database), desk.settings, Metrics()).step():
+            pass
+        desk.database.write(lambda connection: recheck_terms.add(connection, ["thief"]))
+
+
 def test_a_case_that_was_opened_late_is_escalated_once_its_route_is_worse_than_was_told(database):
     desk = ReviewDesk(database, ReviewSettings())
     by_hand, unseen = store_call(database, "CLEAR", "CLEAR", subject="thief")
     seen = desk.open(by_hand, "a", "a hunch")
-    for name in "first", "second":
-        set_list(database, "DENY", ["thief"], name)
-        while rechecks.Rechecks(ledger_of(database), desk.settings, Metrics()).step():
-            pass
+    list_the_thief(desk, "first")
     now = {c.decision.id: (c.priority.name, c.revision) for c in desk.queue(CaseFilter(), None, 9)}
     assert now == {by_hand: ("ESCALATED", 2), unseen: ("NORMAL", 1)}
     with pytest.raises(ConflictError, match="case escalated"):
@@ -164,15 +171,14 @@ def test_a_listing_escalates_a_waiting_case_once_and_withdraws_its_proposed_verd
     store_call(database, "REVIEW", subject="thief")
     [case] = desk.queue(CaseFilter(), None, 1)
     seen = desk.apply(rules.resolve, Command(case.id, "a", verdict=Finding.LICIT))
-    for name in "first", "second":
-        set_list(database, "DENY", ["thief"], name)
-        while rechecks.Rechecks(ledger_of(database), desk.settings, Metrics()).step():
-            pass
+    list_the_thief(desk, "first")
     now = desk.case(case.id)
     assert (now.state, now.priority.name, now.revision) == ("OPEN", "ESCALATED", seen.revision + 2)
     with pytest.raises(ConflictError):
         desk.apply(rules.approve, Command(case.id, "b", revision=seen.revision))
     assert (
-        "would now be FLAG: a party is on the list first" in events.after(database, 0, 99)[-2].note
+        "would now be FLAG: a party is on the list first" in events.after(database, 0, 99)[-1].note
     )
+    list_the_thief(desk, "second")
+    assert desk.case(case.id).revision == now.revision + 1
     verify(database)

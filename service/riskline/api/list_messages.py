@@ -20,7 +20,6 @@ from riskline.domain.urls import is_web_address
 from riskline.routing.list_edits import ListChange
 from riskline.v1 import policy_pb2 as pb
 
-_MOST_URLS = 10
 _URL_CHARACTERS = 4_096
 _USUAL_INTERVAL_SECONDS = 6 * 3600
 _LONGEST_INTERVAL_SECONDS = 7 * 24 * 3600
@@ -59,8 +58,10 @@ def read_entries(field: str, entries: Iterable[pb.ListEntry]) -> dict[str, Entry
 
 
 def read_source(message: pb.SetListUrlsRequest) -> ListSource:
-    if not 0 < len(message.urls) <= _MOST_URLS:
-        raise InvalidInputError(f"there are {len(message.urls)} URLs; give from 1 to {_MOST_URLS}")
+    if not 0 < len(message.urls) <= limits.LIST_URLS:
+        raise InvalidInputError(
+            f"there are {len(message.urls)} URLs; give from 1 to {limits.LIST_URLS}"
+        )
     for number, url in enumerate(message.urls, 1):
         if len(url) > _URL_CHARACTERS or not is_web_address(url):
             raise InvalidInputError(

@@ -63,6 +63,8 @@ class ScoringServicer(Servicer):
             async for message in messages:
                 await self._gate.confirm(caller)
                 yield message
+                # Or an idle stream would keep its last one.
+                del message
 
         await self._streams.serve(admitted(), lambda m: self._answer(m, caller), context.write)
 

@@ -18,8 +18,6 @@ from riskline.domain.values import read_dollars
 from riskline.models.slot import Slot
 from riskline.v1 import ledger_pb2, transfer_pb2
 
-_MOST_PRICES = 100_000
-
 
 def read_transfers(messages: Iterable[transfer_pb2.Transfer]) -> list[Transfer]:
     return [transfer for _, transfer in _sent_and_checked(messages)]
@@ -113,8 +111,8 @@ def read_asset(message: ledger_pb2.Asset) -> Asset:
 
 
 def read_prices(messages: Sequence[ledger_pb2.Price]) -> dict[date, Decimal]:
-    if not 0 < len(messages) <= _MOST_PRICES:
-        raise InvalidInputError(f"prices has {len(messages):,} rows; send 1 to {_MOST_PRICES:,}")
+    if not 0 < len(messages) <= limits.PRICES:
+        raise InvalidInputError(f"prices has {len(messages):,} rows; send 1 to {limits.PRICES:,}")
     prices: dict[date, Decimal] = {}
     for index, item in enumerate(messages):
         try:

@@ -16,8 +16,9 @@ from riskline.domain.policy import ListKind
 from riskline.domain.transfers import Direction, Transfer
 from riskline.domain.values import Value
 
-# Stands in a rule's place where a verdict gave the route.
+# These stand in a rule's place where a verdict, or the wait for one, gave the route.
 EARLIER_VERDICT = "earlier-verdict"
+OPEN_CASE = "open-case"
 
 
 class Route(StrEnum):
@@ -41,6 +42,9 @@ class Cause(StrEnum):
     ADDRESS_EXPOSURE = "ADDRESS_EXPOSURE"
     PAID_LISTED = "PAID_LISTED"
     LOOK_ALIKE = "LOOK_ALIKE"
+
+
+FROM_LISTS = frozenset({Cause.DENIED, Cause.EXPOSURE, Cause.ADDRESS_EXPOSURE, Cause.PAID_LISTED})
 
 
 class GraphMode(StrEnum):
@@ -211,6 +215,8 @@ class Screening(NamedTuple):
     # None where no source reads its chain.
     coverage: Coverage | None = None
     ruling: Ruling | None = None
+    # It was flagged or exposed before, and that case awaited its verdict.
+    under_review: bool = False
 
     @property
     def covered_by(self) -> Coverage:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from riskline.domain import addresses
 from riskline.domain.batches import ROUTES
 from riskline.domain.cases import Case, CaseState, Verdict
-from riskline.domain.decisions import Cause, Decision, Route, Stored
+from riskline.domain.decisions import FROM_LISTS, Cause, Decision, Route, Stored
 from riskline.domain.policy import TRACED_KINDS, Listing, ListKind
 from riskline.review.again import Redecider
 from riskline.routing.rulings import party_keys
@@ -14,8 +14,6 @@ from riskline.store.backends.database import Connection
 from riskline.store.cases import queue, recheck_cases
 from riskline.store.ledger import policies
 from riskline.store.log import decisions, events
-
-_FROM_LISTS = {Cause.DENIED, Cause.EXPOSURE, Cause.ADDRESS_EXPOSURE, Cause.PAID_LISTED}
 
 
 class Worse(NamedTuple):
@@ -90,7 +88,7 @@ def _is_groundless(connection: Connection, redecider: Redecider, case: Case) -> 
         return False
     opening, origin = case.decision, recheck_cases.origin_of(connection, case.id)
     if origin is None and not (
-        _FROM_LISTS.intersection(opening.score.causes)
+        FROM_LISTS.intersection(opening.score.causes)
         or (Cause.RULE in opening.score.causes and _sources(opening))
     ):
         return False

@@ -4,7 +4,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from riskline.domain import addresses
-from riskline.domain.decisions import EARLIER_VERDICT, Cause, Decision, Exposure, Grounds, Route
+from riskline.domain.decisions import (
+    EARLIER_VERDICT,
+    OPEN_CASE,
+    Cause,
+    Decision,
+    Exposure,
+    Grounds,
+    Route,
+)
 from riskline.domain.policy import TRACED_KINDS, Listing, ListKind
 from riskline.domain.transfers import Direction
 from riskline.domain.values import percent, written_amount
@@ -40,6 +48,7 @@ _OF_THE_MODEL = (
     Cause.BORDERLINE_PROBABILITY,
     Cause.HIGH_PROBABILITY,
 )
+_NOT_RULES = {EARLIER_VERDICT: "by its earlier verdict", OPEN_CASE: "by its open case"}
 DONE = {Route.CLEAR: "cleared", Route.REVIEW: "held for review", Route.FLAG: "flagged"}
 
 
@@ -61,11 +70,7 @@ class Hit(NamedTuple):
 def in_short(decision: Decision) -> str:
     """For a table's cell."""
     grounds, screening = decision.grounds or Grounds(0), decision.screening
-    ruled = (
-        "by its earlier verdict"
-        if grounds.rule == EARLIER_VERDICT
-        else f"by the rule {grounds.rule}"
-    )
+    ruled = _NOT_RULES.get(grounds.rule, f"by the rule {grounds.rule}")
     words = _SHORT | {
         Cause.DENIED: f"on the list {grounds.list_name}",
         Cause.RULE: ruled,
@@ -159,6 +164,8 @@ def _clause(cause: Cause, decision: Decision, hits: Sequence[Hit]) -> str:
             return f"{address} has paid addresses listed as {categories}"
         case Cause.RULE if grounds.rule == EARLIER_VERDICT:
             return "an earlier verdict holds it"
+        case Cause.RULE if grounds.rule == OPEN_CASE:
+            return "its case was still open"
         case Cause.RULE:
             return f"it matches the rule {grounds.rule}"
         case Cause.LOOK_ALIKE if screening:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from riskline.domain import addresses, limits
 from riskline.domain.cases import Case, LateLabel, Outcome, outcome
-from riskline.domain.decisions import Decision
+from riskline.domain.decisions import Decision, Screening
 from riskline.ledger import ledger
 from riskline.review import address_account
 from riskline.store.backends.database import Connection
@@ -26,35 +26,55 @@ class Found(NamedTuple):
     withdrawn: Collection[str]
     # Those, and the others that nothing releases: see `_barred`.
     barred: Collection[str]
+    # Those whose transfers have an unresolved case, which may be a later decision's.
+    contested: Collection[str]
     # Where the next page starts; empty on the last.
     before_id: str = ""
 
     def outcome(self, decision: Decision) -> Outcome:
         case = self.cases.get(decision.case_id or "")
-        return outcome(decision, case, decision.id in self.barred)
+        own = outcome(decision, case, decision.id in self.barred)
+        return Outcome.PENDING if own is Outcome.RELEASE and decision.id in self.contested else own
 
 
 def with_fates(connection: Connection, own: list[Decision], before_id: str = "") -> Found:
     cases = queue.among(connection, {d.case_id for d in own if d.case_id})
     late = labels.of_decisions(connection, [d.id for d in own])
     withdrawn = ledger.withdrawn_among(connection, own)
-    barred = withdrawn | _barred(connection, own)
-    return Found(own, {case.id: case for case in cases}, late, withdrawn, barred, before_id)
+    sent = [made for made in own if made.screening and _was_sent(made.screening)]
+    return Found(
+        decisions=own,
+        cases={case.id: case for case in cases},
+        late_labels=late,
+        withdrawn=withdrawn,
+        barred=withdrawn | _barred(connection, sent),
+        contested=_contested(connection, sent),
+        before_id=before_id,
+    )
 
 
-def _barred(connection: Connection, own: list[Decision]) -> set[str]:
+def _was_sent(screening: Screening) -> bool:
+    return screening.transfer is not None and not screening.planned
+
+
+def _barred(connection: Connection, sent: list[Decision]) -> set[str]:
     """Its transfer failed, or a verdict holds it, on whichever decision that was given."""
-    sent = [
-        (made, then.transfer)
-        for made in own
-        if (then := made.screening) and then.transfer and not then.planned
-    ]
-    held = verdicts.holding(connection, [made.transaction_id for made, _ in sent])
+    held = verdicts.holding(connection, [made.transaction_id for made in sent])
     return {
         made.id
-        for made, transfer in sent
-        if transfer.failed or addresses.folded(made.transaction_id) in held
+        for made in sent
+        if addresses.folded(made.transaction_id) in held
+        or (made.screening and made.screening.transfer and made.screening.transfer.failed)
     }
+
+
+def _contested(connection: Connection, sent: list[Decision]) -> set[str]:
+    found = set()
+    for model in {made.provenance.model for made in sent}:
+        own = [made for made in sent if made.provenance.model == model]
+        awaited = verdicts.awaited(connection, model, [made.transaction_id for made in own])
+        found |= {made.id for made in own if addresses.folded(made.transaction_id) in awaited}
+    return found
 
 
 def search(connection: Connection, text: str, before_id: str = "") -> Found:

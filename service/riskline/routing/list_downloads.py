@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import aiohttp
 import yarl
 
+from riskline.domain import limits
 from riskline.domain.errors import InvalidInputError
 from riskline.domain.policy import (
     DOWNLOAD_BYTES,
@@ -22,7 +23,6 @@ from riskline.domain.policy import (
 from riskline.domain.urls import without_keys
 from riskline.files.lists import read_list
 
-_MOST_ENTRIES = 2_000_000
 _MOST_REDIRECTS = 5
 _MOST_WARNINGS = 20
 _SILENT_SECONDS = 30
@@ -48,9 +48,9 @@ async def download(source: ListSource, kind: ListKind) -> tuple[dict[str, Entry]
             raise InvalidInputError(_without_keys(str(error), source.urls, paths)) from None
     if not entries:
         raise InvalidInputError("the download has no addresses; check the URL and the category")
-    if len(entries) > _MOST_ENTRIES:
+    if len(entries) > limits.LIST_ENTRIES:
         raise InvalidInputError(
-            f"the download has {len(entries):,} addresses; the limit is {_MOST_ENTRIES:,}"
+            f"the download has {len(entries):,} addresses; the limit is {limits.LIST_ENTRIES:,}"
         )
     shown = (text.removeprefix("Warning: ").rstrip(".") for text in warnings[:_MOST_WARNINGS])
     return entries, [_without_keys(text, source.urls, paths) for text in shown]

@@ -17,6 +17,7 @@ from riskline.domain.batches import (
 )
 from riskline.domain.decisions import (
     EARLIER_VERDICT,
+    OPEN_CASE,
     Cause,
     Concerns,
     Grounds,
@@ -36,6 +37,7 @@ _WAITING = _REVIEW | CAUSE_CODE[Cause.WAITING]
 _DENIED = ROUTE_CODE[Route.FLAG] | CAUSE_CODE[Cause.DENIED]
 _SPARED = (ListKind.ALLOW, ListKind.OWN)
 _EARLIER_VERDICT = Rule(EARLIER_VERDICT, Route.FLAG, ())
+_OPEN_CASE = Rule(OPEN_CASE, Route.REVIEW, ())
 # One of these in place of another is no news to the analyst who released a transfer.
 _MODELS_DOUBTS = sum(
     CAUSE_CODE[cause]
@@ -129,6 +131,8 @@ def route(policy: Policy, facts: Facts, listed: Mapping[int, Listing]) -> Routes
         if details.screening:
             code = _unless_unsettled(code, details.screening)
         screening = details.screening
+        if not code and screening and screening.under_review:
+            code, rule = _code_of(_OPEN_CASE), _OPEN_CASE
         if (
             rule
             or listing

@@ -1,4 +1,4 @@
-"""A final verdict on a transfer governs its later decisions."""
+"""A final verdict on a transfer governs its later decisions, and so does the wait for one."""
 
 from itertools import chain
 
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from riskline.domain import addresses
 from riskline.domain.batches import code_of, concerns_of
 from riskline.domain.cases import Case, Verdict
-from riskline.domain.decisions import Concerns, Decision, Ruling, Screening
+from riskline.domain.decisions import FROM_LISTS, Concerns, Decision, Route, Ruling, Screening
 from riskline.domain.policy import ListKind
 from riskline.routing.router import Named
 from riskline.store.backends.database import Connection
@@ -20,22 +20,33 @@ FOUND = "found"
 FOUND_UNDER_LISTS = "lists"
 
 
-def mark(connection: Connection, rows: Named) -> None:
+def mark(connection: Connection, model: str, rows: Named) -> None:
     """Like withdrawals share an id until they are sent, so no verdict on one covers the next."""
     sent = {
         row: own.screening
         for row, own in rows.details.items()
         if own.screening and own.screening.transfer and not own.screening.planned
     }
-    case_ids = verdicts.latest_case_ids(connection, [rows.transaction_ids[row] for row in sent])
-    if not case_ids:
+    names = [rows.transaction_ids[row] for row in sent]
+    settled = verdicts.latest_case_ids(connection, names)
+    awaited = verdicts.awaited(connection, model, names)
+    if not (case_ids := {*settled.values(), *awaited.values()}):
         return
-    cases = {case.id: case for case in queue.among(connection, set(case_ids.values()))}
+    cases = {case.id: case for case in queue.among(connection, case_ids)}
     for row, screening in sent.items():
-        case = cases.get(case_ids.get(addresses.folded(rows.transaction_ids[row]), ""))
-        if case and (ruling := _ruling(connection, case, rows.subject_ids[row], screening)):
-            marked = screening._replace(ruling=ruling)
-            rows.details[row] = replace(rows.details[row], screening=marked)
+        name = addresses.folded(rows.transaction_ids[row])
+        if name in awaited and _is_grave(cases[awaited[name]].lead):
+            screening = screening._replace(under_review=True)
+        if name in settled:
+            ruling = _ruling(connection, cases[settled[name]], rows.subject_ids[row], screening)
+            if ruling and not (ruling.released and screening.under_review):
+                screening = screening._replace(ruling=ruling)
+        rows.details[row] = replace(rows.details[row], screening=screening)
+
+
+def _is_grave(lead: Decision) -> bool:
+    """More history may answer the model's doubts, but only a person answers these."""
+    return lead.score.route is Route.FLAG or not FROM_LISTS.isdisjoint(lead.score.causes)
 
 
 def _ruling(connection: Connection, case: Case, subject_id: str, now: Screening) -> Ruling | None:

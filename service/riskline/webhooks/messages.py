@@ -45,7 +45,7 @@ def body(database: Database, event: Event) -> bytes:
 
 
 def _outcome(database: Database, event: Event) -> dict[str, object]:
-    """No message releases a transfer that has left the chain, or been ruled against, since."""
+    """No message releases what is no longer released by the time that it is sent."""
     with database.read() as connection:
         stored = decisions.load(connection, [event.decision_id]).get(event.decision_id)
         if stored is None:
@@ -53,12 +53,11 @@ def _outcome(database: Database, event: Event) -> dict[str, object]:
             return {}
         made = stored.decision
         fate = search.with_fates(connection, [made])
-    if event.kind is EventKind.TRANSFER_WITHDRAWN or made.id in fate.barred:
+    outcome = fate.outcome(made)
+    if event.kind is EventKind.TRANSFER_WITHDRAWN:
         outcome = Outcome.HOLD
     elif event.kind is EventKind.CASE_RESOLVED:
-        outcome = outcome_of(event.verdict)
-    else:
-        outcome = fate.outcome(made)
+        outcome = outcome_of(event.verdict) if outcome is Outcome.RELEASE else Outcome.HOLD
     payment = {} if event.kind is EventKind.CASE_RESOLVED else _payment(made)
     return {"outcome": outcome.lower(), **payment}
 
