@@ -10,6 +10,7 @@ from riskline.bundle import folder
 from riskline.client import CaseState, Order, Priority, Transaction, Verdict, pack
 from riskline.domain.features import label
 from tests.graphs.support import graph_bundle, sample_graph
+from tests.support.accounts import packed, varied_rows
 from tests.support.browsing import download, press, sign_in
 from tests.support.casework import history, make_keys, open_case
 from tests.support.server import Server, riskline
@@ -23,7 +24,7 @@ def test_the_queue_is_worked_by_keyboard_alone(database_url, page):
         page.on("request", lambda request: asked.append(request.url))
         page.goto(server.http)
         expect(page.get_by_text("The queue is empty")).to_be_visible()
-        assert "600 invented" in riskline("demo", "--count", 600, "--server", server.address).stdout
+        server.client.score(packed(varied_rows(900)))
         queue = list(server.client.list_cases(order=Order.ORDER_PROBABILITY))
 
         page.goto(f"{server.http}/?order=probability")

@@ -10,6 +10,7 @@ import urllib.error
 import urllib.request
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 import grpc
 from prometheus_client.parser import text_string_to_metric_families
@@ -120,8 +121,8 @@ class Server:
 
     @property
     def log(self):
-        self._log.seek(0)
-        return self._log.read()
+        # By name, since a seek on the server's own descriptor would move where it writes.
+        return Path(self._log.name).read_text()
 
     def connect(self, **options):
         options = {"retries": 0, "timeout": PATIENCE} | options

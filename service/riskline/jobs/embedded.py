@@ -30,9 +30,8 @@ def embedded(
     sources: SourceSettings | None = None,
 ) -> Iterator[Client]:
     """It opens no port. Its client's calls go straight to the service's own handlers."""
-    # The command tells of what a service would warn of.
-    logging.getLogger("riskline").setLevel(logging.ERROR)
     with (
+        _without_warnings(),
         tempfile.TemporaryDirectory(prefix="riskline-") as scratch,
         start_blocking_portal() as loop,
     ):
@@ -45,6 +44,18 @@ def embedded(
         )
         with loop.wrap_async_context_manager(_running(settings)) as parts:
             yield Client.on_channel(_Channel(loop, parts, settings))
+
+
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    """The command tells of what a service would warn of."""
+    log = logging.getLogger("riskline")
+    before = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(before)
 
 
 @asynccontextmanager
