@@ -5,7 +5,16 @@ from decimal import Decimal
 
 import pytest
 
-from riskline.client import Asset, Cause, InvalidInputError, ListKind, Outcome, Route, Source
+from riskline.client import (
+    Asset,
+    Cause,
+    InvalidInputError,
+    ListKind,
+    Outcome,
+    Route,
+    Source,
+    Verdict,
+)
 from riskline.domain import addresses
 from tests.support.accounts import fresh_id
 from tests.support.stored import assert_verifies
@@ -76,6 +85,9 @@ def test_a_withdrawn_block_stops_counting_and_its_decision_says_so(client, serve
     assert client.replay_decision(again.id).matches
 
     assert client.withdraw_block(7_001, block_hash="0xaa", restore=True) == 1
+    # Screening it meanwhile opened a case.
+    assert standing() == (False, Outcome.OUTCOME_PENDING, 216)
+    client.resolve_case(again.case_id, Verdict.VERDICT_LICIT)
     assert standing() == (False, Outcome.OUTCOME_RELEASE, 216)
     assert client.withdraw_block(7_001) == 2
     client.record_transfers([changed(deposit, block=7_002, block_hash="0xcc")])
