@@ -87,7 +87,10 @@ def test_a_double_click_gives_one_verdict(keyless, page, gap):
     press(page, "u", "Enter")
     open_case(keyless.client)
     button = page.get_by_role("button", name="Illicit")
+    # While the button ignores the pointer, a hover would scroll the page to try again.
+    page.evaluate("Promise.all(document.getAnimations().map((own) => own.finished)).then(() => {})")
     button.hover()
+    assert page.evaluate("scrollY") == 0
     for _ in range(2):
         page.mouse.down()
         page.mouse.up()

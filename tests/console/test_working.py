@@ -10,7 +10,7 @@ from riskline.bundle import folder
 from riskline.client import CaseState, Order, Priority, Transaction, Verdict, pack
 from riskline.domain.features import label
 from tests.graphs.support import graph_bundle, sample_graph
-from tests.support.accounts import packed, varied_rows
+from tests.support.accounts import SCHEMA_ID, packed, varied_rows
 from tests.support.browsing import download, press, sign_in
 from tests.support.casework import history, make_keys, open_case
 from tests.support.server import Server, riskline
@@ -24,7 +24,7 @@ def test_the_queue_is_worked_by_keyboard_alone(database_url, page):
         page.on("request", lambda request: asked.append(request.url))
         page.goto(server.http)
         expect(page.get_by_text("The queue is empty")).to_be_visible()
-        server.client.score(packed(varied_rows(900)))
+        server.client.score(packed(varied_rows(900)), schema_id=SCHEMA_ID)
         queue = list(server.client.list_cases(order=Order.ORDER_PROBABILITY))
 
         page.goto(f"{server.http}/?order=probability")
@@ -62,7 +62,8 @@ def test_the_queue_is_worked_by_keyboard_alone(database_url, page):
         assert worked[0].note == "illicit letters\nare only text here"
         assert worked[3].priority == Priority.PRIORITY_ESCALATED
         press(page, "o", "Enter")
-        expect(page.locator(".stats dd").first).to_have_text(str(len(queue) - 3))
+        ethereum = page.locator(".stats").last
+        expect(ethereum.locator("dd").first).to_have_text(str(len(queue) - 3))
         expect(page.locator(".large").first).to_contain_text("1 of 2")
         expect(page.locator(".chart text").filter(has_text=str(len(queue))).first).to_be_visible()
         assert all(url.startswith(server.http) for url in asked)
