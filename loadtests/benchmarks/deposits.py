@@ -31,9 +31,9 @@ _WORK = {"Single calls, 32 in flight": (1, 32, 0.7), "256 rows a call, 8 in flig
 _CLOCKS = "riskline_ledger_lock_seconds_total", "riskline_deposit_batch_seconds_total"
 
 
-def _with_customers(server: Server) -> list[str]:
+def with_customers(server: Server, customers: list[str] | None = None) -> list[str]:
     """Returning ones, whose histories have been read once."""
-    customers = [transfers.address() for _ in range(_CUSTOMERS)]
+    customers = customers or [transfers.address() for _ in range(_CUSTOMERS)]
     with Client(server.endpoint.address, timeout=300) as client:
         histories = (transfers.holders_history(one, _HISTORY) for one in customers)
         transfers.record(client, (one for history in histories for one in history))
@@ -43,7 +43,7 @@ def _with_customers(server: Server) -> list[str]:
 
 def measure(store: Store, rounds: int, seconds: float) -> list[Figure]:
     with store.new_database() as url, servers.riskline(networks.SHIPPED, database=url) as server:
-        wallet, customers = transfers.address(), _with_customers(server)
+        wallet, customers = transfers.address(), with_customers(server)
         with Client(server.endpoint.address) as client:
             # With a list, every deposit's exposure is looked up.
             client.import_list("generated", ListKind.LIST_KIND_DENY, [transfers.address()])
