@@ -189,7 +189,7 @@ def test_a_late_label_overwrites_nothing(desk):
     ]
     assert labels.import_late(desk.database, notices, "first") == (1, 1, ["absent"], conflicts, [])
     assert labels.import_late(desk.database, notices, "first") == (0, 2, ["absent"], conflicts, [])
-    assert labels.of_decision(desk.database, older.id) is None
+    assert desk.outcome(older).late_label is None
     assert (desk.case(judged.id), outcome(desk, plain)) == (judged, Outcome.RELEASE)
 
 

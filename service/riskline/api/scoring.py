@@ -18,7 +18,7 @@ from riskline.domain.errors import InvalidInputError
 from riskline.domain.messages import read_time
 from riskline.domain.roles import READERS, Caller, Role
 from riskline.models import replay
-from riskline.review import labels, waiting
+from riskline.review import waiting
 from riskline.scoring.admission import Admission
 from riskline.store.log import decisions
 from riskline.telemetry import traces
@@ -123,17 +123,15 @@ class ScoringServicer(Servicer):
 
     def _decision(self, decision_id: str, caller: Caller) -> pb.GetDecisionResponse:
         decision, inputs = decisions.get(self._database, decision_id)
-        outcome, case = self._desk.outcome(decision)
-        if (
-            label := labels.of_decision(self._database, decision_id)
-        ) and caller.role is Role.SCORER:
+        outcome, case, label, withdrawn = self._desk.outcome(decision)
+        if label and caller.role is Role.SCORER:
             label = label._replace(note="")
         response = pb.GetDecisionResponse(
             late_label=replies.late_label(label),
             decision=replies.decision(decision),
             transaction=replies.transaction(inputs),
             outcome=case_pb2.Outcome.Value(f"OUTCOME_{outcome}"),
-            withdrawn=self._desk.is_withdrawn(decision),
+            withdrawn=withdrawn,
         )
         if Cause.WAITING in decision.score.causes:
             later, response.waits_for = waiting.standing(self._ledger, decision)

@@ -1,11 +1,11 @@
 """riskline erase"""
 
-from contextlib import closing
 from typing import Annotated
 
 import typer
 
 from riskline import terminal
+from riskline.cli import databases
 from riskline.cli.options import DEFAULT_DATABASE, DatabaseOption
 from riskline.cli.remote import login_name
 from riskline.domain.errors import NotFoundError, quoted
@@ -16,11 +16,9 @@ def erase(
     database: DatabaseOption = DEFAULT_DATABASE,
 ) -> None:
     """Remove a customer's id, attributes and notes from the database, for good."""
-    from riskline.store.backends.database import Database
     from riskline.store.erasure import erasing
 
-    with closing(Database(database, create=False, upgrade=False)) as store:
-        store.require_current()
+    with databases.current(database) as store:
         erased = erasing.erase(store, customer, login_name())
     if erased.changed:
         decisions = terminal.counted(erased.decisions, "decision")

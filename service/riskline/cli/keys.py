@@ -1,20 +1,20 @@
 """riskline keys. It works on the database itself, since the first key has no key to ask with."""
 
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from riskline.cli import databases
 from riskline.cli.options import DEFAULT_DATABASE, DatabaseOption
 from riskline.cli.remote import login_name
 from riskline.domain.roles import Role
 from riskline.terminal import note, print_table
 
 if TYPE_CHECKING:
-    from riskline.store.backends.database import Database
+    pass
 
 app = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys.")
 
@@ -38,7 +38,7 @@ def create(
     with closing(Database(database, upgrade=False)) as store:
         if keys.is_new_database(store):
             Database(database).close()
-    with _current(database) as store:
+    with databases.current(database) as store:
         expire_time = ids.now() + expires_in_days * DAY if expires_in_days else None
         key, secret = create_key(store, name, role, login_name(), expire_time)
         if not bundles.versions(store):
@@ -57,7 +57,7 @@ def list_keys(database: DatabaseOption = DEFAULT_DATABASE) -> None:
     """List the keys, without their secrets."""
     from riskline.store import keys
 
-    with _current(database) as store:
+    with databases.current(database) as store:
         found = keys.every(store)
     print_table(
         ["id", "name", "role", "created (UTC)", "expires (UTC)", "revoked (UTC)"],
@@ -77,7 +77,7 @@ def revoke(
     from riskline.access.keyring import FRESH_SECONDS
     from riskline.store import keys
 
-    with _current(database) as store:
+    with databases.current(database) as store:
         key = keys.revoke(store, key_id, login_name())
     time.sleep(FRESH_SECONDS)
     print(f"Revoked key {key.id} of {key.name}.")
@@ -91,19 +91,9 @@ def unlink(
     """End a person's single sign-on sessions, and let another account take their name."""
     from riskline.store import people
 
-    with _current(database) as store:
+    with databases.current(database) as store:
         people.unlink(store, name.lower(), login_name())
     print(f"Unlinked {name.lower()}. Their keys, if any, are not revoked.")
-
-
-@contextmanager
-def _current(url: str) -> Iterator["Database"]:
-    """Upgrading a database would stop the replicas of the release that serves it."""
-    from riskline.store.backends.database import Database
-
-    with closing(Database(url, create=False, upgrade=False)) as store:
-        store.require_current()
-        yield store
 
 
 def _clock(moment: int | None) -> str:

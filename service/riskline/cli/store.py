@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from riskline import terminal
+from riskline.cli import databases
 from riskline.cli.options import DEFAULT_DATABASE, DatabaseOption
 from riskline.cli.remote import login_name
 from riskline.domain.errors import InvalidInputError, TamperedError
@@ -27,16 +28,14 @@ def prune(
     ] = None,
 ) -> None:
     """Delete old CLEAR decisions, but none that has a case or that a kept decision cites."""
-    from riskline.store.backends.database import Database
     from riskline.store.log import case_retention, retention
 
     if cases_older_than_days is not None and cases_older_than_days < older_than_days:
         raise InvalidInputError("--cases-older-than-days must be at least --older-than-days")
     with (
-        closing(Database(database, create=False, upgrade=False)) as store,
+        databases.current(database) as store,
         terminal.progress() as advance,
     ):
-        store.require_current()
         deleted = retention.prune(
             store, older_than_days, login_name(), lambda count: advance(f"Deleted {count:,}", 0)
         )
@@ -72,7 +71,6 @@ def verify(
 ) -> None:
     """Check the log against its hash chain, and cases, lists and policies against their events."""
     from riskline.store import bundles
-    from riskline.store.backends.database import Database
     from riskline.store.cases import agreement
     from riskline.store.ledger import list_proof
     from riskline.store.log import amendments, checkpoints, proof
@@ -84,8 +82,7 @@ def verify(
         raise InvalidInputError(
             f"{checkpoint} is missing or empty; restore it, or add --start to begin a new one"
         )
-    with closing(Database(database, create=False, upgrade=False)) as store:
-        store.require_current()
+    with databases.current(database) as store:
         try:
             with store.read() as connection, terminal.progress() as advance:
                 end = proof.check_seal(connection, kept, partial(advance, "Checking the chain"))

@@ -1,11 +1,10 @@
 """riskline webhooks. Like the keys, endpoints are the operator's, so it works on the database."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from riskline.cli import databases
 from riskline.cli.options import DEFAULT_DATABASE, DatabaseOption
 from riskline.domain.errors import InvalidInputError
 from riskline.terminal import print_table
@@ -27,7 +26,7 @@ def list_endpoints(database: DatabaseOption = DEFAULT_DATABASE) -> None:
     from riskline.store.log import cursors
 
     rows = []
-    with _opened(database) as store:
+    with databases.current(database) as store:
         for name, endpoint in webhooks.every(store).items():
             progress = endpoint.progress
             owed = _owed(store, progress.position)
@@ -52,7 +51,7 @@ def resend(
 
     if not after:
         raise InvalidInputError("--after is empty; give a cursor, or start for every event")
-    with _opened(database) as store:
+    with databases.current(database) as store:
         name = _find(store, endpoint).name
         position = 0 if after == "start" else cursors.position_of(store, after)
         webhooks.rewind(store, name, position)
@@ -64,7 +63,7 @@ def resume(endpoint: _Endpoint, database: DatabaseOption = DEFAULT_DATABASE) -> 
     """Go on delivering now, after a 410 or during a pause."""
     from riskline.store import webhooks
 
-    with _opened(database) as store:
+    with databases.current(database) as store:
         found = _find(store, endpoint)
         webhooks.resume(store, found.name)
         _print_waiting(store, found.name, found.progress.position)
@@ -79,7 +78,7 @@ def move(
     """Give the backlog of an endpoint that no service has to another, and forget the first."""
     from riskline.store import webhooks
 
-    with _opened(database) as store:
+    with databases.current(database) as store:
         name = _find(store, heir).name
         _print_waiting(store, name, webhooks.move(store, _find(store, endpoint).name, name))
 
@@ -90,21 +89,12 @@ def forget(endpoint: _Endpoint, database: DatabaseOption = DEFAULT_DATABASE) -> 
     from riskline.store import webhooks
     from riskline.store.log import cursors
 
-    with _opened(database) as store:
+    with databases.current(database) as store:
         name = _find(store, endpoint).name
         position = webhooks.forget(store, name)
         cursor = cursors.at(store, position) or "start"
         dropped = _owed(store, position).events
     print(f"Forgot endpoint {name}. Events after {cursor} that it never got: {dropped:,}")
-
-
-@contextmanager
-def _opened(database: str) -> Iterator["Database"]:
-    from riskline.store.backends.database import Database
-
-    with closing(Database(database, create=False, upgrade=False)) as store:
-        store.require_current()
-        yield store
 
 
 def _find(store: "Database", endpoint: str) -> "Known":

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -67,12 +68,17 @@ class Guard:
         return self.route(path, handle, "GET")
 
     def takes(self, path: str, form: _Page, role: Role = Role.REVIEWER) -> Route:
+        return self.takes_slowly(path, partial(self._database.changing, form), role)
+
+    def takes_slowly(self, path: str, form: _Handler, role: Role) -> Route:
+        """A trial or a download takes minutes, and must not hold a thread for writing."""
+
         async def handle(visitor: Visitor) -> Response:
             if not visitor.caller:
                 why = f": {visitor.refusal}" if visitor.refusal else ""
                 raise UnauthenticatedError(f"you are signed out, so nothing was changed{why}")
             visitor.caller.require(role)
-            return await self._database.changing(form, visitor)
+            return await form(visitor)
 
         return self.route(path, handle, "POST")
 

@@ -127,10 +127,6 @@ class ReviewSettings:
     due_hours: float = 24.0
     four_eyes: bool = False
 
-    @property
-    def case_routes(self) -> frozenset[Route]:
-        return frozenset([Route.REVIEW, Route.FLAG] if self.review_flags else [Route.REVIEW])
-
     def due_time(self, now: int, priority: Priority) -> int:
         patience = _LOW_PRIORITY_PATIENCE if priority is Priority.LOW else 1
         return now + round(self.due_hours * HOUR * patience)

@@ -219,6 +219,11 @@ class Screening(NamedTuple):
     under_review: bool = False
 
     @property
+    def was_sent(self) -> bool:
+        """Like withdrawals share an id until then, so no verdict on one covers the next."""
+        return self.transfer is not None and not self.planned
+
+    @property
     def covered_by(self) -> Coverage:
         return self.coverage or Coverage()
 

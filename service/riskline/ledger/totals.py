@@ -12,7 +12,6 @@ import numpy as np
 
 from riskline.domain import assets
 from riskline.domain.chains import ETHEREUM
-from riskline.domain.totals import NAMES
 from riskline.domain.transfers import Kind, Transfer
 
 # Whatever their decimals.
@@ -164,9 +163,6 @@ class Totals:
         if max(values) > _LARGEST:
             return [max(-_LARGEST, min(value, _LARGEST)) for value in values]
         return values
-
-    def by_name(self) -> dict[str, float]:
-        return dict(zip(NAMES, self.values(), strict=True))
 
     def saved(self) -> str:
         """`seen` is left out, since it grows with the history."""

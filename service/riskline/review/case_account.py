@@ -113,16 +113,16 @@ def _account(connection: Connection, decision_id: str, case: Case | None) -> Dec
             connection, [address_account.scored_by(then.screening)], [then]
         )
         exposures = [then.screening.exposure, today.screening.exposure, *address.exposures]
-    fate = search.with_fates(connection, [then])
+    fate = search.fate_of(connection, then)
     return DecisionAccount(
         decision=then,
         inputs=inputs,
         today=today,
         why=_why(connection, then, shown, hits, case),
         hits=hits,
-        outcome=fate.outcome(then),
-        withdrawn=then.id in fate.withdrawn,
-        late_label=fate.late_labels.get(then.id),
+        outcome=fate.outcome,
+        withdrawn=fate.withdrawn,
+        late_label=fate.late_label,
         address=address,
         money=address and money.read(connection, [address.known]),
         names=grounds.names_on(connection, exposures),

@@ -10,12 +10,10 @@ from riskline.domain.cases import (
     CaseState,
     Command,
     Event,
-    Outcome,
     ReviewSettings,
 )
 from riskline.domain.decisions import Decision
 from riskline.domain.errors import ConflictError, InvalidInputError, NotFoundError, quoted
-from riskline.ledger import ledger
 from riskline.review import rules, search
 from riskline.store.backends.database import Connection, Database
 from riskline.store.cases import counts, intake, queue
@@ -43,16 +41,9 @@ class ReviewDesk:
         with self.database.read() as connection:
             return queue.get(connection, limits.check_text("id", case_id, required=True))
 
-    def outcome(self, decision: Decision) -> tuple[Outcome, Case | None]:
-        """With the decision's case."""
+    def outcome(self, decision: Decision) -> search.Fate:
         with self.database.read() as connection:
-            fate = search.with_fates(connection, [decision])
-        return fate.outcome(decision), fate.cases.get(decision.case_id or "")
-
-    def is_withdrawn(self, decision: Decision) -> bool:
-        """Whether its transfer has left the chain."""
-        with self.database.read() as connection:
-            return bool(ledger.withdrawn_among(connection, [decision]))
+            return search.fate_of(connection, decision)
 
     def open(self, decision_id: str, actor: str, note: str) -> Case:
         """Returns the decision's case, which is new unless it had one."""

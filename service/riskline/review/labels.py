@@ -72,11 +72,6 @@ def late(
         return [(found[d.id], inputs) for d, inputs in decisions.with_inputs(connection, [*found])]
 
 
-def of_decision(database: Database, decision_id: str) -> LateLabel | None:
-    with database.read() as connection:
-        return labels.of_decisions(connection, [decision_id]).get(decision_id)
-
-
 def import_late(database: Database, notices: Sequence[Notice], actor: str) -> Imported:
     """Repeating it adds nothing, and it overwrites neither a verdict nor a label."""
     limits.check_text("reviewer", actor, required=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from riskline.domain import addresses, limits
 from riskline.domain.cases import Case, LateLabel, Outcome, outcome
-from riskline.domain.decisions import Decision, Screening
+from riskline.domain.decisions import Decision
 from riskline.ledger import ledger
 from riskline.review import address_account
 from riskline.store.backends.database import Connection
@@ -37,11 +37,20 @@ class Found(NamedTuple):
         return Outcome.PENDING if own is Outcome.RELEASE and decision.id in self.contested else own
 
 
+class Fate(NamedTuple):
+    """What became of one decision."""
+
+    outcome: Outcome
+    case: Case | None
+    late_label: LateLabel | None
+    withdrawn: bool
+
+
 def with_fates(connection: Connection, own: list[Decision], before_id: str = "") -> Found:
     cases = queue.among(connection, {d.case_id for d in own if d.case_id})
     late = labels.of_decisions(connection, [d.id for d in own])
     withdrawn = ledger.withdrawn_among(connection, own)
-    sent = [made for made in own if made.screening and _was_sent(made.screening)]
+    sent = [made for made in own if made.screening and made.screening.was_sent]
     return Found(
         decisions=own,
         cases={case.id: case for case in cases},
@@ -53,8 +62,14 @@ def with_fates(connection: Connection, own: list[Decision], before_id: str = "")
     )
 
 
-def _was_sent(screening: Screening) -> bool:
-    return screening.transfer is not None and not screening.planned
+def fate_of(connection: Connection, decision: Decision) -> Fate:
+    found = with_fates(connection, [decision])
+    return Fate(
+        outcome=found.outcome(decision),
+        case=found.cases.get(decision.case_id or ""),
+        late_label=found.late_labels.get(decision.id),
+        withdrawn=decision.id in found.withdrawn,
+    )
 
 
 def _barred(connection: Connection, sent: list[Decision]) -> set[str]:

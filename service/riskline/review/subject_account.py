@@ -12,6 +12,7 @@ from riskline.domain.decisions import Decision
 from riskline.domain.errors import NotFoundError, quoted
 from riskline.domain.transfers import Direction, Transfer
 from riskline.ledger import ledger
+from riskline.ledger.valuing import Valuer
 from riskline.review import address_account, case_account, grounds, money, related, search
 from riskline.review.address_account import AddressAccount
 from riskline.review.grounds import Listed
@@ -63,7 +64,8 @@ def of_subject(connection: Connection, subject_id: str, before_id: str = "") -> 
     """It reads all of the subject's decisions, and its addresses' whole histories."""
     subject_id = addresses.folded(limits.check_text("subject_id", subject_id, required=True))
     before_id = limits.check_text("before", before_id)
-    gathering, tally = related.Gathering(connection, subject_id), _Tally(before_id)
+    gathering = related.Gathering(connection, subject_id)
+    tally = _Tally(before_id, ledger.stored_valuer(connection))
     for page in related.decisions_on(connection, subject_id):
         gathering.add(page)
         tally.add(connection, search.with_fates(connection, page))
@@ -108,8 +110,8 @@ def of_subject(connection: Connection, subject_id: str, before_id: str = "") -> 
 class _Tally:
     """Of decisions that come newest first."""
 
-    def __init__(self, before_id: str) -> None:
-        self._before_id = before_id
+    def __init__(self, before_id: str, valuer: Valuer) -> None:
+        self._before_id, self._valuer = before_id, valuer
         self._counted: set[tuple[str, Direction]] = set()
         self.decision_ids: list[str] = []
         self.shown: list[Decision] = []
@@ -121,7 +123,7 @@ class _Tally:
         self.latest: dict[tuple[Question, str], Decision] = {}
 
     def add(self, connection: Connection, page: Found) -> None:
-        worth = _worth(connection, page)
+        worth = _worth(connection, page, self._valuer)
         for made in page.decisions:
             self.decision_ids.append(made.id)
             self.policy_versions.add(made.versions.policy)
@@ -143,7 +145,7 @@ class _Tally:
                 total.unvalued += usd is None
 
 
-def _worth(connection: Connection, page: Found) -> dict[str, Decimal | None]:
+def _worth(connection: Connection, page: Found, valuer: Valuer) -> dict[str, Decimal | None]:
     """By decision, where money moved. The report that stands in the ledger has the last word."""
     told = {
         made.id: (released.upgraded(then.transfer), then.value)
@@ -151,7 +153,7 @@ def _worth(connection: Connection, page: Found) -> dict[str, Decimal | None]:
         if (then := made.screening) and then.transfer and made.id not in page.withdrawn
     }
     standing = transfers.standing(connection, [own.identity.hex() for own, _ in told.values()])
-    valuer, worth = ledger.stored_valuer(connection), {}
+    worth = {}
     for decision_id, (own, value) in told.items():
         stands = standing.get(own.identity.hex(), own)
         if not stands.failed:

@@ -21,11 +21,10 @@ FOUND_UNDER_LISTS = "lists"
 
 
 def mark(connection: Connection, model: str, rows: Named) -> None:
-    """Like withdrawals share an id until they are sent, so no verdict on one covers the next."""
     sent = {
         row: own.screening
         for row, own in rows.details.items()
-        if own.screening and own.screening.transfer and not own.screening.planned
+        if own.screening and own.screening.was_sent
     }
     names = [rows.transaction_ids[row] for row in sent]
     settled = verdicts.latest_case_ids(connection, names)

@@ -184,7 +184,8 @@ def payers(claim: Claim, transaction: Sequence[Transfer]) -> list[Claim]:
     parts = [
         0 if leg.sender in gainers else weight for leg, weight in zip(paying, weights, strict=True)
     ]
+    whole = sum(parts) or 1
     return [
-        Claim.on(leg, claim.share * part / (sum(parts) or 1), claim.weight * weight)
+        Claim.on(leg, claim.share * part / whole, claim.weight * weight)
         for leg, weight, part in zip(paying, weights, parts, strict=True)
     ]

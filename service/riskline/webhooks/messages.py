@@ -52,8 +52,7 @@ def _outcome(database: Database, event: Event) -> dict[str, object]:
             # It was pruned, and nothing can be said of it any more.
             return {}
         made = stored.decision
-        fate = search.with_fates(connection, [made])
-    outcome = fate.outcome(made)
+        outcome = search.fate_of(connection, made).outcome
     if event.kind is EventKind.TRANSFER_WITHDRAWN:
         outcome = Outcome.HOLD
     elif event.kind is EventKind.CASE_RESOLVED:

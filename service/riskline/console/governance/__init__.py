@@ -1,7 +1,6 @@
 """The pages of the lists and the policy."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 
 from starlette.responses import Response
 from starlette.routing import Route
@@ -12,7 +11,6 @@ from riskline.console.governance.policy_pages import PolicyPages
 from riskline.console.governance.proposal_pages import ProposalPages
 from riskline.console.guard import Guard
 from riskline.console.visitors import Visitor
-from riskline.domain.errors import UnauthenticatedError
 from riskline.domain.roles import Role
 from riskline.models.registry import Registry
 from riskline.review.desk import ReviewDesk
@@ -38,19 +36,7 @@ def routes(guard: Guard, desk: ReviewDesk, registry: Registry) -> list[Route]:
         guard.takes("/edit/list", editor.take, Role.ADMIN),
         guard.shows("/policy", policy.show),
         guard.shows("/edit/policy", policy.edit),
-        _takes_slowly(guard, "/edit/policy", test_or_apply),
+        guard.takes_slowly("/edit/policy", test_or_apply, Role.ADMIN),
         guard.shows("/proposals/{digest}", proposals.show),
-        _takes_slowly(guard, "/proposals/{digest}", proposals.answer),
+        guard.takes_slowly("/proposals/{digest}", proposals.answer, Role.ADMIN),
     ]
-
-
-def _takes_slowly(guard: Guard, path: str, form: Callable[[Visitor], Awaitable[Response]]) -> Route:
-    """For an admin. A trial or a download takes minutes, and must not hold a thread for writing."""
-
-    async def handle(visitor: Visitor) -> Response:
-        if not visitor.caller:
-            raise UnauthenticatedError("you are signed out, so nothing was changed")
-        visitor.caller.require(Role.ADMIN)
-        return await form(visitor)
-
-    return guard.route(path, handle, "POST")
