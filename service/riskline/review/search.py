@@ -36,6 +36,12 @@ class Found(NamedTuple):
         own = outcome(decision, case, decision.id in self.barred)
         return Outcome.PENDING if own is Outcome.RELEASE and decision.id in self.contested else own
 
+    @property
+    def released(self) -> bool:
+        """Of one transaction's decisions. A failed try does not hold the one that went through."""
+        outcomes = {self.outcome(made) for made in self.decisions if not _failed(made)}
+        return outcomes == {Outcome.RELEASE}
+
 
 class Fate(NamedTuple):
     """What became of one decision."""
@@ -76,11 +82,12 @@ def _barred(connection: Connection, sent: list[Decision]) -> set[str]:
     """Its transfer failed, or a verdict holds it, on whichever decision that was given."""
     held = verdicts.holding(connection, [made.transaction_id for made in sent])
     return {
-        made.id
-        for made in sent
-        if addresses.folded(made.transaction_id) in held
-        or (made.screening and made.screening.transfer and made.screening.transfer.failed)
+        made.id for made in sent if addresses.folded(made.transaction_id) in held or _failed(made)
     }
+
+
+def _failed(made: Decision) -> bool:
+    return bool(made.screening and made.screening.transfer and made.screening.transfer.failed)
 
 
 def _contested(connection: Connection, sent: list[Decision]) -> set[str]:

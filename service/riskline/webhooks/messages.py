@@ -47,18 +47,16 @@ def body(database: Database, event: Event) -> bytes:
 def _outcome(database: Database, event: Event) -> dict[str, object]:
     """No message releases what is no longer released by the time that it is sent."""
     with database.read() as connection:
-        stored = decisions.load(connection, [event.decision_id]).get(event.decision_id)
-        if stored is None:
-            # It was pruned, and nothing can be said of it any more.
-            return {}
-        made = stored.decision
-        outcome = search.fate_of(connection, made).outcome
-    if event.kind is EventKind.TRANSFER_WITHDRAWN:
-        outcome = Outcome.HOLD
-    elif event.kind is EventKind.CASE_RESOLVED:
-        outcome = outcome_of(event.verdict) if outcome is Outcome.RELEASE else Outcome.HOLD
-    payment = {} if event.kind is EventKind.CASE_RESOLVED else _payment(made)
-    return {"outcome": outcome.lower(), **payment}
+        stored = decisions.load(connection, {event.decision_id, *event.covered_ids})
+        found = search.with_fates(connection, [one.decision for one in stored.values()])
+    if event.decision_id not in stored:
+        # It was pruned, and nothing can be said of it any more.
+        return {}
+    if event.kind is EventKind.CASE_RESOLVED:
+        return {"outcome": (outcome_of(event.verdict) if found.released else Outcome.HOLD).lower()}
+    made = stored[event.decision_id].decision
+    outcome = Outcome.HOLD if event.kind is EventKind.TRANSFER_WITHDRAWN else found.outcome(made)
+    return {"outcome": outcome.lower(), **_payment(made)}
 
 
 def _payment(made: Decision) -> dict[str, object]:
