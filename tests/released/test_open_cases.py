@@ -3,6 +3,7 @@
 from contextlib import closing
 
 from riskline.domain.cases import leaning, severity
+from riskline.review import search
 from riskline.store.backends.database import Database
 from tests.released.conftest import only
 from tests.support.scenes import account_of
@@ -26,3 +27,13 @@ def test_an_open_case_with_several_decisions_gets_its_worst_in_the_upgrade(relea
     assert run_sql(released.url, f"SELECT probability_rank, leaning FROM cases {own}") == [
         (1 - max(decision.score.illicit_probability for decision in made), leaning(case.worst))
     ]
+
+
+@only("0005")
+def test_amounts_do_not_change_which_of_a_releases_decisions_is_the_worst(released):
+    """Or a case that it gave two reports of one transfer would no longer verify."""
+    with closing(Database(released.url)) as database, database.read() as connection:
+        [made] = search.search(connection, "customer-1").decisions
+    paid = made.screening.transfer
+    larger = made.screening._replace(transfer=paid._replace(amount=paid.amount * 2))
+    assert severity(made._replace(screening=larger)) == severity(made)

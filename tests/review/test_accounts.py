@@ -78,6 +78,20 @@ def test_a_release_that_is_in_doubt_again_is_neither_sent_nor_read(desk, reopene
     assert desk.webhooks()[-1] == ("case.resolved", "release")
 
 
+@pytest.mark.parametrize(
+    ("failures", "told"),
+    [((True, False), "release"), ((False, True), "hold"), ((True, True), "hold")],
+)
+def test_a_licit_verdict_is_sent_as_a_release_if_the_transfer_went_through(desk, failures, told):
+    sent = desk.deposit(request_review=True)
+    for sent.block, sent.failed in enumerate(failures, 100):
+        last = desk.screen(sent)
+    assert desk.queue() == [last.case_id]
+    desk.settle(last.case_id, "LICIT")
+    assert desk.webhooks()[-1] == ("case.resolved", told)
+    assert desk.desk.outcome(last).outcome.lower() == told
+
+
 def test_screening_again_does_not_clear_what_was_flagged_while_its_case_is_open(desk):
     desk.list("ALLOW", desk.sender)
     desk.launder()
@@ -121,6 +135,14 @@ def test_the_largest_report_of_a_transfer_leads_its_case(desk):
     sent.amount = str(900 * 10**6)
     desk.screen(sent)
     assert desk.case(case_id).lead.why.startswith("This deposit of 900 USDT")
+
+
+def test_a_report_that_went_through_leads_its_case_before_a_larger_one_that_failed(desk):
+    desk.list("DENY", desk.sender)
+    case_id = desk.screen(sent := usdt(desk.sender, desk.us, 900, failed=True, block=1)).case_id
+    sent.amount, sent.failed, sent.block = str(20 * 10**6), False, 2
+    desk.screen(sent)
+    assert desk.case(case_id).lead.why.startswith("This deposit of 20 USDT")
 
 
 def test_a_release_ends_whenever_a_party_joins_another_deny_list(desk):

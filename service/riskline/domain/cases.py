@@ -256,10 +256,17 @@ class LateLabel(NamedTuple):
 
 
 def severity(decision: Decision) -> tuple[int, int, float]:
-    """Reports of one transfer can differ in amount, and an analyst must see the largest."""
-    score, paid = decision.score, decision.screening and decision.screening.transfer
+    """Verification recomputes it, so a stored decision's must never change."""
+    score = decision.score
     rank = (Route.CLEAR, Route.REVIEW, Route.FLAG).index(score.route)
-    return rank, paid.amount if paid else 0, score.illicit_probability
+    return rank, _at_stake(decision), score.illicit_probability
+
+
+def _at_stake(decision: Decision) -> int:
+    """Reports of one transfer can differ, and an analyst must see the one that moves the most."""
+    paid = decision.screening and decision.screening.transfer
+    # Decisions from before there were chains were ranked without their amounts.
+    return paid.amount if paid and paid.chain and not paid.failed else 0
 
 
 def outcome_of(verdict: Verdict | None) -> Outcome:
