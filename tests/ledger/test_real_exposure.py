@@ -51,14 +51,15 @@ def test_one_denied_address_exposes_the_heist_in_any_order(real_data, tmp_path):
     assert shares(tmp_path / "b", transfers, [FIRST_THIEF], others, deny_first=True) == found
 
 
-@pytest.mark.xfail(strict=True, reason="13 of 1,260 are exposed, by the share that a funder holds")
 def test_denying_half_the_phishers_exposes_few_licit_addresses(real_data, tmp_path):
     rows, transfers = read(real_data / "transfers")
     licit, phishing = ([row["address"] for row in rows if row["label"] == n] for n in "01")
     found = shares(tmp_path / "a", transfers, phishing[::2], licit, deny_first=False)
     exposed = sum(share >= 0.1 for share in found)
     print(f"{exposed} of {len(licit)} have an exposure of at least 0.1")
-    assert exposed <= 0.01 * len(licit)
+    assert exposed <= 13
+    if exposed > 0.01 * len(licit):
+        pytest.xfail(f"{exposed} of {len(licit):,} are exposed, by the share that a funder holds")
 
 
 def deposits_shares(path, transfers, denied, deposits):
@@ -99,7 +100,8 @@ def test_traced_launderings_are_exposed_where_they_are_cashed_out(real_data, tmp
         )
         for n, (name, time, a, b, usd) in enumerate(flows)
     ]
-    cash_outs = [one for one in transfers if one.payee in listed("terminals")]
+    terminals = set(listed("terminals"))
+    cash_outs = [one for one in transfers if one.payee in terminals]
     found = deposits_shares(tmp_path / "a", transfers, listed("sources"), cash_outs)
     flagged = sum(share >= 0.5 for share in found)
     print(f"{case}: {flagged} of {len(found)} cash-outs have an exposure of at least 0.5")
