@@ -214,6 +214,31 @@ def test_what_is_missing_or_assumed_is_told(save, content, suffix, note):
     assert [note in told for told in notes] == [True]
 
 
+@pytest.mark.parametrize(
+    ("second", "note"),
+    [
+        ("0x1,100,1700000001,USDC", "times that contradict"),
+        ("0x1,,1700000001,USDC", "times that contradict"),
+        ("0x2,101,1699999999,USDT", "times that contradict"),
+        ("0x2,101,1700000000,USDT", ""),
+        ("0x2,99,1699999988,USDC", ""),
+        (",101,1700000012,USDC", ""),
+    ],
+)
+def test_times_that_hide_the_order_of_money_are_told(save, second, note):
+    rows = f"hash,block,time,asset,from,to,amount\n0x1,100,1700000000,USDT,a,b,5\n{second},b,c,5"
+    notes = []
+    list(read_transfers([save(rows)], tell=notes.append))
+    assert [note in told for told in notes] == [True] * bool(note)
+
+
+def test_swaps_that_no_hash_joins_are_told(save):
+    rows = "time,asset,from,to,amount\n1700000000,USDT,a,b,5\n1700000000,USDC,b,a,5"
+    notes = []
+    list(read_transfers([save(rows)], tell=notes.append))
+    assert ["swaps cannot be seen" in told for told in notes] == [True]
+
+
 def test_a_repeated_transaction_is_one_transfer_unless_it_has_no_hash(save):
     assert len({each.identity for each in read(save([PLAIN] * 3))}) == 1
     hashless = save([without(PLAIN, "hash")] * 3)

@@ -12,6 +12,7 @@ from riskline.domain.transfers import Direction
 from riskline.files import times
 from riskline.files.decimal_mark import DecimalMark
 from riskline.files.transfers import joins, records
+from riskline.files.transfers.blind_spots import BlindSpots
 from riskline.files.transfers.cells import Origin, Skip
 from riskline.files.transfers.chain_choice import ChainChoice
 from riskline.files.transfers.families import etl
@@ -84,7 +85,7 @@ class EntryReader:
     def _entries(self, rows: Records, clock: times.Clock) -> Iterator[ReadRow]:
         reader = RowReader(rows.name, self._chains, clock, rows.mark, self.wei, self.direction)
         known = self._joins or Joins(recent_only=True, keep_hashes=True)
-        tally = _Tally(rows.name)
+        tally, blind_spots = _Tally(rows.name), BlindSpots(rows.name)
         for position, layout, row in rows:
             try:
                 if layout.origin is Origin.ETL:
@@ -97,8 +98,9 @@ class EntryReader:
                 raise _placed(error, rows, position) from None
             tally.add(position, layout.origin, entry)
             if not isinstance(entry, Skip):
+                blind_spots.add(entry.transfer)
                 yield entry
-        for note in (*sorted(rows.notes), *tally.notes()):
+        for note in (*sorted(rows.notes), *tally.notes(), *blind_spots.notes()):
             self.tell(note)
 
 
