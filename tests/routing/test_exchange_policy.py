@@ -16,6 +16,7 @@ from riskline.client import (
     Outcome,
     Priority,
     Route,
+    Source,
     Transfer,
     Verdict,
 )
@@ -59,6 +60,33 @@ def test_the_fifth_deposit_just_under_the_limit_in_a_day_is_reviewed(client, hol
     assert {rule.name: rule.routed for rule in trial.rules}["structuring"] == 2
     assert 'rule "gambling" matched none of the 13 decisions' in trial.warnings
     assert any('category "mixer"' in warning for warning in trial.warnings)
+
+
+@pytest.mark.parametrize("hours", [(6, 5, 4, 3, 2, 1), (1, 20, 26, 2, 3, 19)])
+def test_deposits_that_arrive_out_of_order_count_in_the_windows_after_them(client, holder, hours):
+    sent = [deposit(holder, 950, hour, subject_id=holder[:9]) for hour in (*hours, -21)]
+    found = [rules(client.score_transfers([one]))[0] for one in sent]
+    fifth = "structuring" if hours[0] == 6 else ""
+    assert found == ["", "", "", "", fifth, "structuring", ""]
+
+
+def test_a_deposit_that_is_sent_as_a_withdrawal_is_not_cleared(client, server, holder):
+    hot, cold = fresh_address(), fresh_address()
+    client.import_list(fresh_id(), ListKind.LIST_KIND_OWN, [hot, cold])
+    outward = {"direction": Direction.DIRECTION_WITHDRAWAL, "value_usd": "5"}
+    paid, swept = client.score_transfers([message(by, cold, 1, **outward) for by in (holder, hot)])
+    assert (paid.route, swept.route) == (Route.ROUTE_REVIEW, Route.ROUTE_CLEAR)
+    assert client.replay_decision(paid.id).replayed.routing.rule == "paid-in"
+    assert "should be screened as a deposit" in server.get(f"/cases/{paid.case_id}")[1]
+
+
+def test_rules_go_by_the_amount_that_a_better_source_gives(client, holder):
+    client.apply_policy('[[rule]]\nname = "large"\nroute = "FLAG"\nwhen.amount.above = 100')
+    client.record_transfers([sent := message(holder, "us", 500, source=Source.SOURCE_NODE)])
+    sent.amount, sent.value_usd, sent.source = "1", "1", Source.SOURCE_UNSPECIFIED
+    [decision] = client.score_transfers([sent])
+    assert decision.routing.rule == "large"
+    assert decision.screening.transfer.amount == str(500 * 10**18)
 
 
 def test_deposits_that_race_are_all_counted(client, holder):

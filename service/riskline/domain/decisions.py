@@ -16,9 +16,10 @@ from riskline.domain.policy import ListKind
 from riskline.domain.transfers import Direction, Transfer
 from riskline.domain.values import Value
 
-# These stand in a rule's place where a verdict, or the wait for one, gave the route.
+# These stand in a rule's place where something built in gave the route.
 EARLIER_VERDICT = "earlier-verdict"
 OPEN_CASE = "open-case"
+PAID_IN = "paid-in"
 
 
 class Route(StrEnum):
@@ -217,6 +218,8 @@ class Screening(NamedTuple):
     ruling: Ruling | None = None
     # It was flagged or exposed before, and that case awaited its verdict.
     under_review: bool = False
+    # It was sent as a withdrawal, but pays an own wallet from an address that is none.
+    paid_in: bool = False
 
     @property
     def was_sent(self) -> bool:

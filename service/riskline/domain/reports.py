@@ -28,8 +28,16 @@ def best(reports: Iterable[Transfer]) -> Transfer:
 
 def contradict(one: Transfer, other: Transfer) -> bool:
     """Whether two like reports of one transfer differ in amount by more than rounding explains."""
-    if _authority(one) != _authority(other):
-        return False
+    return _authority(one) == _authority(other) and _amounts_differ(one, other)
+
+
+def corrects(stands: Transfer, claimed: Transfer) -> bool:
+    """Whether a better source gives another amount, in the same units."""
+    is_comparable = stands.decimals_assumed == claimed.decimals_assumed
+    return stands.source > claimed.source and is_comparable and _amounts_differ(stands, claimed)
+
+
+def _amounts_differ(one: Transfer, other: Transfer) -> bool:
     return not math.isclose(one.amount, other.amount, rel_tol=1e-6)
 
 

@@ -10,6 +10,7 @@ from riskline.domain.batches import Question
 from riskline.domain.coverage import NO_REACH, Coverage, Reach
 from riskline.domain.decisions import Decision, Exposure, Screening
 from riskline.domain.features import FeatureSet
+from riskline.domain.reports import corrects
 from riskline.domain.transfers import Direction, Source, Transfer
 from riskline.ledger import coverage, history, recording
 from riskline.ledger.exposure import following, reading
@@ -30,6 +31,7 @@ _BACKLOG_IN_A_STEP = 256
 _KEPT_FROM_THEN = (
     "looks_like",
     "ruled_illicit",
+    "paid_in",
     "tallies",
     "advisory",
     "calibrated",
@@ -320,6 +322,9 @@ def _screening(
     valuer: Valuer,
 ) -> Screening:
     transfer = question.transfer and valuer.in_known_units(question.transfer)
+    given_usd = question.value_usd
+    if transfer and viewpoint.transfer and corrects(viewpoint.transfer, transfer):
+        transfer, given_usd = viewpoint.transfer, None
     return Screening(
         address=viewpoint.address,
         transfer=transfer,
@@ -327,7 +332,7 @@ def _screening(
         history_length=length,
         exposure=exposure,
         chain=viewpoint.chain,
-        value=transfer and valuer.value(transfer, question.value_usd),
+        value=transfer and valuer.value(transfer, given_usd),
         withdrawn=viewpoint.withdrawn,
         planned=question.planned,
         funded=funded,

@@ -7,6 +7,7 @@ from riskline.domain import addresses
 from riskline.domain.decisions import (
     EARLIER_VERDICT,
     OPEN_CASE,
+    PAID_IN,
     Cause,
     Decision,
     Exposure,
@@ -48,7 +49,11 @@ _OF_THE_MODEL = (
     Cause.BORDERLINE_PROBABILITY,
     Cause.HIGH_PROBABILITY,
 )
-_NOT_RULES = {EARLIER_VERDICT: "by its earlier verdict", OPEN_CASE: "by its open case"}
+_NOT_RULES = {
+    EARLIER_VERDICT: "by its earlier verdict",
+    OPEN_CASE: "by its open case",
+    PAID_IN: "by its direction",
+}
 DONE = {Route.CLEAR: "cleared", Route.REVIEW: "held for review", Route.FLAG: "flagged"}
 
 
@@ -166,6 +171,8 @@ def _clause(cause: Cause, decision: Decision, hits: Sequence[Hit]) -> str:
             return "an earlier verdict holds it"
         case Cause.RULE if grounds.rule == OPEN_CASE:
             return "its case was still open"
+        case Cause.RULE if grounds.rule == PAID_IN:
+            return "it pays an own wallet from outside, so it should be screened as a deposit"
         case Cause.RULE:
             return f"it matches the rule {grounds.rule}"
         case Cause.LOOK_ALIKE if screening:

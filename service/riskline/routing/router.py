@@ -18,6 +18,7 @@ from riskline.domain.batches import (
 from riskline.domain.decisions import (
     EARLIER_VERDICT,
     OPEN_CASE,
+    PAID_IN,
     Cause,
     Concerns,
     Grounds,
@@ -38,6 +39,7 @@ _DENIED = ROUTE_CODE[Route.FLAG] | CAUSE_CODE[Cause.DENIED]
 _SPARED = (ListKind.ALLOW, ListKind.OWN)
 _EARLIER_VERDICT = Rule(EARLIER_VERDICT, Route.FLAG, ())
 _OPEN_CASE = Rule(OPEN_CASE, Route.REVIEW, ())
+_PAID_IN = Rule(PAID_IN, Route.REVIEW, ())
 # One of these in place of another is no news to the analyst who released a transfer.
 _MODELS_DOUBTS = sum(
     CAUSE_CODE[cause]
@@ -133,6 +135,8 @@ def route(policy: Policy, facts: Facts, listed: Mapping[int, Listing]) -> Routes
         screening = details.screening
         if not code and screening and screening.under_review:
             code, rule = _code_of(_OPEN_CASE), _OPEN_CASE
+        if not code and screening and screening.paid_in:
+            code, rule = _code_of(_PAID_IN), _PAID_IN
         if (
             rule
             or listing
