@@ -2,9 +2,11 @@
 
 from contextlib import closing
 
+import grpc
 import pytest
 from google.protobuf.json_format import ParseDict
 
+from riskline.api.transfer_requests import read_transfers
 from riskline.client import Cause, Route, Transfer
 from riskline.domain import ids
 from riskline.domain.errors import NotFoundError, TamperedError
@@ -13,11 +15,12 @@ from riskline.store.backends.database import Database
 from riskline.store.ledger import accounts, list_history, policies, transfers
 from riskline.store.migrations import ledger_move
 from riskline.v1.ledger_pb2 import ScoreTransfersRequest
+from riskline.v1.ledger_pb2_grpc import TransferServiceStub
 from tests.released import ledger as then
 from tests.released.conftest import only
 from tests.support.server import Server, eventually
 from tests.support.stored import run_sql, verify
-from tests.support.transfers import look_up
+from tests.support.transfers import look_up, record
 
 pytestmark = only("0005")
 
@@ -64,6 +67,27 @@ def test_amounts_of_one_asset_end_on_one_scale(released):
         payment = usdt[0]._replace(hash="0x1", sender=then.MULE, recipient="us", time=2 * 10**15)
         [known] = look_up(database, (then.MULE, payment, Direction.DEPOSIT))
     assert known.screening.exposure.share == 0.75
+
+
+def test_a_failure_that_was_merged_into_a_later_block_yields_to_that_blocks_report(released):
+    mined = read_transfers([Transfer(**then.moved(33, then.POOL, then.HOLDER, 5, block=33))])
+    with closing(Database(released.url)) as database:
+        record(database, mined)
+        with database.read() as connection:
+            [stands] = transfers.standing(connection, [mined[0].identity.hex()]).values()
+    assert not stands.failed
+
+
+def test_a_retry_that_names_no_model_is_answered_by_the_one_that_it_had(released):
+    request, reply = next((a, b) for method, a, b in released.calls if method == "ScoreTransfers")
+    again = ParseDict(request, ScoreTransfersRequest())
+    with Server(released.url) as server:
+        call = TransferServiceStub(server.channel).ScoreTransfers
+        again.model = ""
+        assert [d.id for d in call(again).decisions] == [d["id"] for d in reply["decisions"]]
+        again.model = "deposits"
+        with pytest.raises(grpc.RpcError, match="another payload"):
+            call(again)
 
 
 def test_transfers_keep_their_ids_and_listings_hold_in_every_spelling(released):

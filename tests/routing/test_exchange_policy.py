@@ -89,6 +89,23 @@ def test_rules_go_by_the_amount_that_a_better_source_gives(client, holder):
     assert decision.screening.transfer.amount == str(500 * 10**18)
 
 
+def test_a_licit_verdict_in_one_models_case_does_not_overrule_anothers(client, holder):
+    sent = [deposit(holder, 5, request_review=True)]
+    made = [client.score_transfers(sent, model=name)[0] for name in ("ethereum", "deposits")]
+    for one, verdict in zip(made, (Verdict.VERDICT_ILLICIT, Verdict.VERDICT_LICIT), strict=True):
+        client.resolve_case(client.get_case(one.case_id).case, verdict)
+    assert {client.get_decision(one.id).outcome for one in made} == {Outcome.OUTCOME_HOLD}
+    assert rules(client.score_transfers(sent)) == ["earlier-verdict"]
+
+
+@pytest.mark.parametrize("spelling", ["native", "0x" + "e" * 40])
+def test_a_rule_may_name_the_coin_as_a_transfer_may(client, holder, spelling):
+    client.apply_policy(f'[[rule]]\nname = "coin"\nroute = "FLAG"\nwhen.asset = "{spelling}"')
+    sent = [deposit(holder, 5, asset=asset) for asset in (spelling, "USDT")]
+    sent[1].ClearField("kind")
+    assert rules(client.score_transfers(sent)) == ["coin", ""]
+
+
 def test_deposits_that_race_are_all_counted(client, holder):
     sent = [[deposit(holder, 950, subject_id=holder[:9])] for _ in range(5)]
     with ThreadPoolExecutor(5) as pool:

@@ -93,7 +93,9 @@ def _empty_call(
 ) -> Call:
     require_ledger_features(slot)
     request_id = limits.check_text("request_id", message.request_id)
-    return Call(request_id, slot.name, [], [], np.empty((0, 0), "f4"), explain=message.explain)
+    call = Call(request_id, slot.name, [], [], np.empty((0, 0), "f4"), explain=message.explain)
+    call.any_model = not message.model
+    return call
 
 
 def read_address(text: str, chain: str, field: str = "address") -> Question:

@@ -100,6 +100,13 @@ def with_symbol(chain: str, text: str) -> Asset | None:
     )
 
 
+def symbols_meant(text: str) -> set[str]:
+    """On any chain."""
+    if symbol(text) in _COIN_STAND_INS:
+        return {own.symbol for own in _COIN_OF.values()}
+    return {symbol(text)}
+
+
 def symbol(text: str) -> str:
     """Symbols have no case."""
     return _FORMER_SYMBOLS.get(text.upper(), text.upper())

@@ -147,6 +147,8 @@ class Call:
     questions: Sequence[Question] = ()
     # Their transfers and addresses in the caller's own spelling, which is what a retry repeats.
     as_sent: Sequence[Transfer | str] = ()
+    # The caller left the choice of model to the service, which may have changed it since.
+    any_model: bool = False
     # Whether it would rather wait than be answered on stale exposure or a missing history.
     may_wait: bool = True
     # For how many seconds. None is the usual.

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple
 
+from riskline.domain import released
+from riskline.domain.addresses import folded
 from riskline.domain.decisions import Decision, Route
 
 SECOND = 1_000_000
@@ -253,6 +255,14 @@ class LateLabel(NamedTuple):
     create_time: int
     actor: str
     note: str
+
+
+def case_key(decision: Decision) -> str:
+    """What its transaction's cases are kept under. Some transfers' ids changed with chains."""
+    paid = decision.screening and decision.screening.transfer
+    return folded(
+        released.upgraded(paid).id if paid and not paid.chain else decision.transaction_id
+    )
 
 
 def severity(decision: Decision) -> tuple[int, int, float]:

@@ -11,6 +11,7 @@ from riskline.domain.cases import (
     Command,
     Event,
     ReviewSettings,
+    case_key,
 )
 from riskline.domain.decisions import Decision
 from riskline.domain.errors import ConflictError, InvalidInputError, NotFoundError, quoted
@@ -156,5 +157,5 @@ def _check_filter(wanted: CaseFilter) -> None:
 
 def _refuse_second_open_case(connection: Connection, case: Case) -> None:
     decision = case.decision
-    if other := queue.unresolved_id(connection, decision.provenance.model, decision.transaction_id):
+    if other := queue.unresolved_id(connection, decision.provenance.model, case_key(decision)):
         raise ConflictError(f"its transaction has a newer open case; work on {other} instead")

@@ -7,7 +7,7 @@ from itertools import islice
 
 from riskline.domain import ids
 from riskline.domain.batches import code_of, concerns_of
-from riskline.domain.cases import Case, CaseState, Command, Event, ReviewSettings, Verdict
+from riskline.domain.cases import Case, CaseState, Command, Event, ReviewSettings, Verdict, case_key
 from riskline.ledger.ledger import Ledger
 from riskline.review import findings, rules
 from riskline.review.again import Redecider
@@ -146,9 +146,7 @@ def _may_escalate(connection: Connection, case: Case, worse: Worse) -> bool:
         return case.state is not CaseState.WAITING
     verdict, own = case.resolution.verdict, case.decision
     released = verdict is Verdict.CLEARED or (verdict is Verdict.LICIT and worse.denied_since > 0)
-    return released and not queue.unresolved_id(
-        connection, own.provenance.model, own.transaction_id
-    )
+    return released and not queue.unresolved_id(connection, own.provenance.model, case_key(own))
 
 
 def _found(worse: Worse) -> dict[str, object]:

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from riskline.domain import addresses, limits
-from riskline.domain.cases import Case, LateLabel, Outcome, outcome
+from riskline.domain.cases import Case, LateLabel, Outcome, case_key, outcome
 from riskline.domain.decisions import Decision
 from riskline.ledger import ledger
 from riskline.review import address_account
@@ -80,10 +80,8 @@ def fate_of(connection: Connection, decision: Decision) -> Fate:
 
 def _barred(connection: Connection, sent: list[Decision]) -> set[str]:
     """Its transfer failed, or a verdict holds it, on whichever decision that was given."""
-    held = verdicts.holding(connection, [made.transaction_id for made in sent])
-    return {
-        made.id for made in sent if addresses.folded(made.transaction_id) in held or _failed(made)
-    }
+    held = verdicts.holding(connection, list(map(case_key, sent)))
+    return {made.id for made in sent if case_key(made) in held or _failed(made)}
 
 
 def _failed(made: Decision) -> bool:
@@ -91,12 +89,8 @@ def _failed(made: Decision) -> bool:
 
 
 def _contested(connection: Connection, sent: list[Decision]) -> set[str]:
-    found = set()
-    for model in {made.provenance.model for made in sent}:
-        own = [made for made in sent if made.provenance.model == model]
-        awaited = verdicts.awaited(connection, model, [made.transaction_id for made in own])
-        found |= {made.id for made in own if addresses.folded(made.transaction_id) in awaited}
-    return found
+    awaited = verdicts.awaited(connection, list(map(case_key, sent)))
+    return {made.id for made in sent if case_key(made) in awaited}
 
 
 def search(connection: Connection, text: str, before_id: str = "") -> Found:

@@ -279,7 +279,9 @@ def _values(column: str, given: Any, place: str) -> frozenset[object]:
         except InvalidInputError as error:
             raise _at(f"{place}:", str(error)) from None
     if column == "asset":
-        return frozenset([*map(addresses.key, values), *map(assets.symbol, values)]) - {""}
+        return frozenset(map(addresses.key, values)).union(*map(assets.symbols_meant, values)) - {
+            ""
+        }
     if column in (*_IDS, *_ADDRESSES):
         return frozenset(map(addresses.key, values))
     return frozenset(values if wanted is bool else map(folded, values))

@@ -20,7 +20,7 @@ FOUND = "found"
 FOUND_UNDER_LISTS = "lists"
 
 
-def mark(connection: Connection, model: str, rows: Named) -> None:
+def mark(connection: Connection, rows: Named) -> None:
     sent = {
         row: own.screening
         for row, own in rows.details.items()
@@ -28,13 +28,13 @@ def mark(connection: Connection, model: str, rows: Named) -> None:
     }
     names = [rows.transaction_ids[row] for row in sent]
     settled = verdicts.latest_case_ids(connection, names)
-    awaited = verdicts.awaited(connection, model, names)
-    if not (case_ids := {*settled.values(), *awaited.values()}):
+    awaited = verdicts.awaited(connection, names)
+    if not (case_ids := set(settled.values()).union(*awaited.values())):
         return
     cases = {case.id: case for case in queue.among(connection, case_ids)}
     for row, screening in sent.items():
         name = addresses.folded(rows.transaction_ids[row])
-        if name in awaited and _is_grave(cases[awaited[name]].lead):
+        if any(_is_grave(cases[case_id].lead) for case_id in awaited.get(name, ())):
             screening = screening._replace(under_review=True)
         if name in settled:
             ruling = _ruling(connection, cases[settled[name]], rows.subject_ids[row], screening)

@@ -69,7 +69,7 @@ class Pipeline:
             known = self._ledger.answer(connection, questions, viewpoints, sets)
             batch, not_yet = deposits.batch_of_ready(model, new, known, for_rules)
             withdrawals.mark(connection, batch)
-            rulings.mark(connection, model.name, batch)
+            rulings.mark(connection, batch)
             in_force = self._router.in_force(connection, batch, versions)
         self._ledger.keep(known.summaries)
         self._ledger.ask_for(known.unasked)

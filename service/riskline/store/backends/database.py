@@ -23,7 +23,6 @@ from riskline.domain.errors import InvalidInputError, UnavailableError, quoted
 from riskline.store.backends.postgresql import Postgresql
 from riskline.store.backends.sqlite import Sqlite
 from riskline.store.backends.waits import Waits
-from riskline.store.migrations import ledger_move
 from riskline.store.tables import probes
 
 _log = logging.getLogger(__name__)
@@ -214,6 +213,9 @@ class Database:
                     f"{self.location} was written by a newer release "
                     f"({error}); upgrade Riskline or use another --database"
                 ) from error
+        # It reads cases and decisions, whose modules import this one.
+        from riskline.store.migrations import ledger_move
+
         moving = True
         while moving:
             with self._backend.writing(alone=True) as connection:

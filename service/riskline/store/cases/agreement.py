@@ -7,7 +7,15 @@ from typing import Any
 import sqlalchemy as sa
 
 from riskline.domain.addresses import folded
-from riskline.domain.cases import REVISING, CaseState, Event, EventKind, Priority, severity
+from riskline.domain.cases import (
+    REVISING,
+    CaseState,
+    Event,
+    EventKind,
+    Priority,
+    case_key,
+    severity,
+)
 from riskline.domain.errors import TamperedError
 from riskline.store.backends import bulk
 from riskline.store.cases.intake import OPENED_WAITING
@@ -46,8 +54,12 @@ def check_some(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> None:
             joined[row.case_id][row.decision_id] = counted
     opening = decisions.load(connection, [row.decision_id for row in rows])
     for row in rows:
+        first = opening.get(row.decision_id)
+        if first and case_key(first.decision) == row.transaction_id:
+            # The upgrade to chains filed it under today's id.
+            told[row.id]["transaction_id"] = row.transaction_id
         _compare(row, told[row.id])
-        if row.decision_id not in opening or opening[row.decision_id][0].case_id != row.id:
+        if not first or first.decision.case_id != row.id:
             raise TamperedError(f"case {row.id} has lost its decision {row.decision_id}")
         if not _has_its_worst(connection, row, joined[row.id]):
             raise _differs(row, "worst_id")

@@ -13,6 +13,7 @@ from riskline.domain.cases import (
     Priority,
     Resolution,
     ReviewSettings,
+    case_key,
     implied_by,
     leaning,
     severity,
@@ -76,7 +77,7 @@ class CaseIntake:
         return event
 
     def _join(self, decision: Decision, now: int, *, needed: bool, drawn: bool) -> Event:
-        score, key = decision.score, folded(decision.transaction_id)
+        score, key = decision.score, case_key(decision)
         priority = Priority.NORMAL if needed else Priority.LOW
         event = Event(
             EventKind.CASE_OPENED, now, "", "", self._model, decision.transaction_id, decision.id
@@ -184,7 +185,7 @@ def open_late(
     reopened: list[Event] = []
     for model in sorted({decision.provenance.model for decision in found}):
         own = [d for d in found if d.provenance.model == model and not d.case_id]
-        intake = CaseIntake(connection, model, [d.transaction_id for d in own], settings)
+        intake = CaseIntake(connection, model, list(map(case_key, own)), settings)
         for d in sorted(own):
             event = intake.take(d, ids.now(), needed=True, drawn=False)
             happened.append(

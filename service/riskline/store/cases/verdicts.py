@@ -10,19 +10,23 @@ from riskline.store.backends import bulk
 from riskline.store.cases.filters import UNRESOLVED
 
 _FINAL = bulk.Query(
-    "SELECT transaction_id, id, verdict FROM cases WHERE resolve_time IS NOT NULL "
+    "SELECT transaction_id, model, id, verdict FROM cases WHERE resolve_time IS NOT NULL "
     "AND transaction_id {keys} AND verdict <> 'CLEARED' ORDER BY resolve_time"
 )
 _AWAITED = bulk.Query(
     f"SELECT transaction_id, id FROM cases WHERE {UNRESOLVED.text} "
-    f"AND priority <> {int(Priority.LOW)} AND model = ? AND transaction_id {{keys}}"
+    f"AND priority <> {int(Priority.LOW)} "
+    # The index of open cases starts with their model.
+    "AND model IN (SELECT model FROM model_versions) AND transaction_id {keys}"
 )
 
 
-def awaited(connection: sa.Connection, model: str, ids: Collection[str]) -> dict[str, str]:
-    """The cases that hold these transactions until they are resolved, by folded id."""
-    rows = _AWAITED.rows(connection, model, keys=_spellings(ids))
-    return {folded(name): case_id for name, case_id in rows}
+def awaited(connection: sa.Connection, ids: Collection[str]) -> dict[str, list[str]]:
+    """The cases, of any model, that hold these transactions until resolved. By folded id."""
+    found: dict[str, list[str]] = {}
+    for name, case_id in _AWAITED.rows(connection, keys=_spellings(ids)):
+        found.setdefault(folded(name), []).append(case_id)
+    return found
 
 
 def latest_case_ids(connection: sa.Connection, transaction_ids: Collection[str]) -> dict[str, str]:
@@ -37,8 +41,16 @@ def holding(connection: sa.Connection, transaction_ids: Collection[str]) -> set[
 
 
 def _latest(connection: sa.Connection, ids: Collection[str]) -> dict[str, tuple[str, str]]:
-    rows = _FINAL.rows(connection, keys=_spellings(ids))
-    return {folded(name): (case_id, verdict) for name, case_id, verdict in rows}
+    """Each model has its own cases, and a release in one does not overrule a hold in another."""
+    by_name: dict[str, dict[str, tuple[str, str]]] = {}
+    for name, model, case_id, verdict in _FINAL.rows(connection, keys=_spellings(ids)):
+        by_name.setdefault(folded(name), {})[model] = case_id, verdict
+    return {name: max(own.values(), key=_holds_then_newest) for name, own in by_name.items()}
+
+
+def _holds_then_newest(standing: tuple[str, str]) -> tuple[bool, str]:
+    case_id, verdict = standing
+    return verdict != "LICIT", case_id
 
 
 def _spellings(ids: Collection[str]) -> list[str]:

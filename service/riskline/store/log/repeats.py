@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 import sqlalchemy as sa
@@ -38,9 +39,12 @@ def answers(connection: sa.Connection, calls: Sequence[Call]) -> list[Decisions 
 
     def answer(call: Call) -> Decisions | Exception:
         stored, prefix = known[call.request_id]
-        if stored != call.digest and not (call.questions and stored == _digest_before_chains(call)):
+        if stored != call.digest and not call.questions:
             return events.reused(call.request_id)
-        return Decisions.of(decisions.of_call(connection, prefix))
+        made = Decisions.of(decisions.of_call(connection, prefix))
+        if stored == call.digest or stored in _earlier_digests(call, made.provenance.model):
+            return made
+        return events.reused(call.request_id)
 
     return [answer(call) if call.request_id in known else None for call in calls]
 
@@ -97,6 +101,11 @@ def _digest_of_questions(call: Call) -> bytes:
         )
     ]
     return hashlib.sha256(_sorted_json([call.model, call.explain, rows])).digest()
+
+
+def _earlier_digests(call: Call, model_then: str) -> tuple[bytes, bytes]:
+    then = replace(call, model=model_then) if call.any_model else call
+    return _digest_of_questions(then), _digest_before_chains(then)
 
 
 def _digest_before_chains(call: Call) -> bytes:

@@ -15,6 +15,7 @@ from riskline.store.ledger import backlog, policies, rechecks, transfers
 from riskline.store.ledger.list_digests import Digest, sealed_details
 from riskline.store.ledger.list_tables import listed
 from riskline.store.log import events
+from riskline.store.migrations import case_move
 
 _log = logging.getLogger(__name__)
 
@@ -38,9 +39,10 @@ def step(connection: sa.Connection) -> bool:
     if not is_unfinished(connection):
         return False
     # Transfers go first, so that each denied address finds all that it has sent.
-    if not (_move_transfers(connection) or _move_entries(connection)):
-        for statement in (_RECOUNT, "DROP TABLE unmoved_transfers", "DROP TABLE unmoved_entries"):
-            connection.exec_driver_sql(statement)
+    if not (_move_transfers(connection) or _move_entries(connection) or case_move.step(connection)):
+        connection.exec_driver_sql(_RECOUNT)
+        for table in ("unmoved_transfers", "unmoved_entries", "unmoved_cases"):
+            connection.exec_driver_sql(f"DROP TABLE {table}")
         _seal_lists(connection)
     return True
 
@@ -63,10 +65,16 @@ def _seal_lists(connection: sa.Connection) -> None:
 def _move_transfers(connection: sa.Connection) -> bool:
     if found := _TRANSFERS.rows(connection, _ROWS_PER_STEP):
         stored = (_decode(content)._replace(chain="") for _, content in found)
-        transfers.record(connection, [transfers.Row.of(released.upgraded(one)) for one in stored])
+        transfers.record(connection, [transfers.Row.of(_moved(one)) for one in stored])
         _TRANSFERS_MOVED.rows(connection, found[-1][0])
         _log.info("Upgrading the ledger: moved %d more transfers", len(found))
     return bool(found)
+
+
+def _moved(stored: Transfer) -> Transfer:
+    """A failure was merged into reports of later blocks, so sending one again must outrank it."""
+    now = released.upgraded(stored)
+    return now._replace(block=None) if now.failed else now
 
 
 def _move_entries(connection: sa.Connection) -> bool:

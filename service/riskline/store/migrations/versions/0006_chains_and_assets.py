@@ -1,6 +1,6 @@
 """Keep the ledger by chain, with ranked reports, assets and prices.
 
-It only sets the old transfers and list entries aside. `ledger_move` then moves them in steps.
+It only sets the old transfers, list entries and cases aside. `ledger_move` then moves them.
 """
 
 from typing import Any
@@ -34,6 +34,9 @@ def upgrade() -> None:
     op.rename_table("transfers", "unmoved_transfers")
     op.rename_table("list_entries", "unmoved_entries")
     op.execute("CREATE INDEX unmoved_transfers_by_place ON unmoved_transfers (place)")
+    _create("unmoved_cases", 1, id=_TEXT)
+    # A transfer's id is its hash, a colon and a digest.
+    op.execute("INSERT INTO unmoved_cases SELECT id FROM cases WHERE transaction_id LIKE '%:%'")
     for derived in ("snapshots", "marks", "taints", "exposure_work"):
         op.drop_table(derived)
 
