@@ -1,4 +1,5 @@
 import os
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -71,15 +72,29 @@ def postgresql():
 
 @pytest.fixture(scope="session", params=["sqlite", "postgresql"])
 def new_database(request, tmp_path_factory):
-    """Makes empty databases, of each kind in turn, and returns their URLs."""
+    """Makes empty databases, of each kind in turn, or copies of one, and returns their URLs."""
     if request.param == "postgresql":
         return request.getfixturevalue("postgresql").new_database
-    return lambda: f"sqlite:///{tmp_path_factory.mktemp('store')}/riskline.db"
+
+    def new_file(copy_of=""):
+        path = tmp_path_factory.mktemp("store") / "riskline.db"
+        if copy_of:
+            shutil.copy(copy_of.removeprefix("sqlite:///"), path)
+        return f"sqlite:///{path}"
+
+    return new_file
+
+
+@pytest.fixture(scope="session")
+def migrated_url(new_database):
+    Database(url := new_database()).close()
+    return url
 
 
 @pytest.fixture
-def database_url(new_database):
-    return new_database()
+def database_url(request, new_database, migrated_url):
+    """Empty, unless the test opens it as `database` anyway. A copy is faster than migrating."""
+    return new_database(migrated_url if "database" in request.fixturenames else "")
 
 
 @pytest.fixture(scope="module")

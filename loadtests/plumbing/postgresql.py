@@ -75,10 +75,11 @@ class Postgresql:
             states = connection.execute("SELECT sync_state FROM pg_stat_replication")
             return states.fetchall() == [("sync",)]
 
-    def new_database(self) -> str:
-        name = next(self._names)
+    def new_database(self, copy_of: str = "") -> str:
+        """Both are URLs."""
+        name, template = next(self._names), copy_of.rpartition("/")[2] or "DEFAULT"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self._url(name)
 
     def _url(self, name: str) -> str:

@@ -1,7 +1,6 @@
 """What only the HTTP front has: JSON, its description, and guards against web pages."""
 
 import json
-import shutil
 import socket
 import threading
 from contextlib import closing
@@ -19,6 +18,7 @@ from riskline.api.http import proto_json
 from riskline.domain import limits
 from riskline.domain.errors import InvalidInputError
 from riskline.v1 import ledger_pb2, models_pb2, review_pb2, scoring_pb2
+from tests.support import chromium
 from tests.support.accounts import REVIEW, fresh_id
 from tests.support.json_front import GET_MODEL, SCORE, connection_to, post
 from tests.support.server import eventually
@@ -151,7 +151,6 @@ def test_a_call_ends_at_its_timeout_and_a_caller_that_leaves_is_not_a_fault(serv
     assert server.metric("riskline_calls_total", code="INTERNAL") == 0
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_a_page_on_another_origin_cannot_call_a_keyless_service(server, tmp_path):
     attempts = """([url, body]) => Promise.allSettled([
         fetch(url, {method: "POST", body, headers: {"content-type": "application/json"}}),
@@ -167,8 +166,8 @@ def test_a_page_on_another_origin_cannot_call_a_keyless_service(server, tmp_path
 
     before = stored(server), refused()
     with ThreadingHTTPServer(("127.0.0.1", 0), pages) as site, sync_playwright() as playwright:
+        page = chromium.launch(playwright).new_page()
         threading.Thread(target=site.serve_forever, daemon=True).start()
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(f"http://127.0.0.1:{site.server_port}/")
         page.evaluate(attempts, [server.http + SCORE, json.dumps(call())])
         site.shutdown()

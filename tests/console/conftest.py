@@ -1,22 +1,16 @@
-import shutil
-
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support import chromium
 from tests.support.server import PATIENCE, Server
 
 
 @pytest.fixture(scope="module")
 def browser():
     """For one module only: while Playwright is open, its event loop keeps others from running."""
-    program = shutil.which("chromium") or shutil.which("google-chrome")
-    if not program:
-        pytest.skip("Chromium is not installed (see docs/development.md)")
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program, args=["--no-proxy-server", "--disable-quic"]
-        )
+        yield chromium.launch(playwright)
 
 
 @pytest.fixture

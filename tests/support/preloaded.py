@@ -5,6 +5,8 @@ import os
 
 os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
 
+import typer.rich_utils  # noqa: F401
+
 import riskline.cli.app
 import riskline.jobs.embedded
 import riskline.jobs.screening
