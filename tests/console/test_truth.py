@@ -138,6 +138,8 @@ def test_a_service_is_denied_only_on_confirming_and_the_denial_can_be_undone(des
     expect(page.get_by_role("alert")).to_contain_text("flags every transfer from or to it")
     assert not desk.case(case_id).lead.address.is_denied
     click(page, "Deny it for every customer")
+    # A recheck of the denial that came after the release would rightly reopen the case.
+    desk.wait_for_the_servers_rechecks()
     desk.reverse(case_id, "LICIT")
     expect(visit(f"/subject/report?id={desk.sender}")).not_to_contain_text("found illicit")
     expect(visit(f"/cases/{case_id}").get_by_label("Denial")).to_contain_text("no longer stands")

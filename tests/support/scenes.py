@@ -7,10 +7,12 @@ from riskline.domain.policy import Entry, ListKind
 from riskline.domain.roles import Author
 from riskline.review import case_account, rules, subject_account
 from riskline.routing import changes
+from riskline.store.ledger import rechecks
 from riskline.v1.ledger_pb2 import CheckWithdrawalRequest, ScoreTransfersRequest
 from riskline.v1.transfer_pb2 import Transfer
 from tests.support.accounts import fresh_id
 from tests.support.by_hand import Service
+from tests.support.server import eventually
 from tests.support.transfers import catch_up, fresh_address, message, ordinary_history
 
 
@@ -75,6 +77,16 @@ class Desk(Service):
     def reverse(self, case_id, verdict):
         self.desk.apply(rules.reopen, Command(case_id, "lead"))
         return self.settle(case_id, verdict)
+
+    def wait_for_the_servers_rechecks(self):
+        """Taking the steps here too would leave one of the server's own still to land."""
+
+        def are_done():
+            with self.database.read() as connection:
+                return not rechecks.exist(connection)
+
+        catch_up(self.database)
+        eventually(are_done)
 
     def opened_late(self):
         """A token's deposit that was cleared, until its source was listed."""
